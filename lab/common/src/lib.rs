@@ -1,0 +1,1 @@
+//! The given code: everything a server needs that is not its model.

@@ -1,0 +1,1 @@
+//! Starts any server and observes it from outside: checks, load and system call traces.

@@ -1,0 +1,3 @@
+//! The `workbook` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Stage 2: one thread that waits with select or poll.

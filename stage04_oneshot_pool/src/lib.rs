@@ -1,0 +1,1 @@
+//! Stage 4: a reactor that lends ready connections to workers.

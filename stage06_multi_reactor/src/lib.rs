@@ -1,0 +1,1 @@
+//! Stage 6: an acceptor and a pool of event loops.

@@ -1,0 +1,1 @@
+//! Stage 7: edge-triggered loops that each accept, tuned.
