@@ -1,3 +1,5 @@
 //! The `workbook` command.
 
+mod page;
+
 fn main() {}
