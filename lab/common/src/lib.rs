@@ -1,1 +1,22 @@
 //! The given code: everything a server needs that is not its model.
+//!
+//! Nothing here reads or writes a connection, and there is no loop, pool or timer. A stage
+//! implements [`Model`], an application implements [`Protocol`], and [`run`] joins any two.
+
+mod buffer;
+mod echo;
+pub mod flags;
+mod launch;
+mod listen;
+mod logging;
+mod protocol;
+mod redis;
+mod session;
+
+pub use buffer::Buffer;
+pub use echo::Echo;
+pub use launch::{Model, main, run, run_with_args};
+pub use listen::{announce, listen};
+pub use protocol::{ConnectionId, Job, Next, Notice, Protocol, catch_panic};
+pub use redis::Redis;
+pub use session::{Pause, Session};

@@ -1,0 +1,98 @@
+//! Just enough of Redis for its real clients: framing, pipelining, shared state and blocking work.
+
+mod commands;
+mod inline;
+mod reply;
+mod request;
+mod store;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use self::commands::Batch;
+use self::reply::Version;
+use self::request::Parser;
+use self::store::Store;
+use crate::{Buffer, ConnectionId, Next, Notice, Protocol};
+
+/// One call answers at most this many requests, because it may hold the store's lock throughout.
+const BATCH_REQUESTS: usize = 128;
+/// A call also ends once it has written this many bytes, so that backpressure gets its say.
+const BATCH_BYTES: usize = 64 * 1024;
+
+/// A small subset of Redis. All clones share one store.
+#[derive(Clone)]
+pub struct Redis {
+    shared: Arc<Shared>,
+    id: ConnectionId,
+    parser: Parser,
+    version: Version,
+}
+
+struct Shared {
+    store: Mutex<Store>,
+    connected_clients: AtomicU64,
+    commands_processed: AtomicU64,
+}
+
+impl Redis {
+    /// An empty store that refuses to grow past `max_memory` bytes.
+    pub fn new(max_memory: usize) -> Self {
+        let shared = Shared {
+            store: Mutex::new(Store::new(max_memory)),
+            connected_clients: AtomicU64::new(0),
+            commands_processed: AtomicU64::new(0),
+        };
+        Self {
+            shared: Arc::new(shared),
+            id: ConnectionId::default(),
+            parser: Parser::default(),
+            version: Version::Resp2,
+        }
+    }
+}
+
+impl Protocol for Redis {
+    /// Clients such as redis-py write a whole pipeline before they read any of it. If we stopped
+    /// reading as soon as they did, both sides would wait for ever.
+    const MAX_UNSENT: usize = 16 * 1024 * 1024;
+
+    fn respond(&mut self, input: &mut Buffer, output: &mut Buffer) -> Next {
+        let enough = output.len() + BATCH_BYTES;
+        let mut batch = Batch::new(&self.shared, self.id, &mut self.version, output);
+        let (mut words, mut used, mut next) = (Vec::new(), 0, Next::Continue);
+        for _ in 0..BATCH_REQUESTS {
+            match self.parser.parse(&input[used..], &mut words) {
+                Ok(length) => {
+                    used += length;
+                    next = batch.execute(&words);
+                }
+                Err(request::Stop::Incomplete) => break,
+                Err(request::Stop::Invalid(reason)) => next = batch.protocol_error(reason),
+            }
+            if !matches!(next, Next::Continue) || batch.written() >= enough {
+                break;
+            }
+        }
+        drop(words);
+        input.consume(used);
+        next
+    }
+
+    fn open(&mut self, id: ConnectionId) {
+        self.id = id;
+        self.shared.connected_clients.fetch_add(1, Relaxed);
+    }
+
+    fn close(&mut self) {
+        self.shared.connected_clients.fetch_sub(1, Relaxed);
+    }
+
+    fn notice(notice: Notice) -> Option<&'static [u8]> {
+        Some(match notice {
+            Notice::TooManyClients => b"-ERR max number of clients reached\r\n",
+            Notice::RequestTimedOut => b"-ERR request timed out\r\n",
+            Notice::JobTimedOut => b"-ERR job timed out\r\n",
+        })
+    }
+}
