@@ -1,0 +1,119 @@
+//! What a check works with: its servers, its clients, and the journal of what it did to them.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Check, Outcome, Stop, Subject};
+use crate::client::{Client, Journal, Mismatch};
+use crate::server::{Diagnosis, Exit, Launch, Server};
+
+/// One run of one check.
+#[derive(Debug)]
+pub struct Scene<'a> {
+    subject: &'a Subject,
+    launch: Launch,
+    journal: Journal,
+    /// Kept until the verdict, so that a failure can be traced to a crash.
+    servers: RefCell<Vec<Rc<Server>>>,
+    notes: RefCell<Vec<String>>,
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn new(subject: &'a Subject) -> Self {
+        Self {
+            subject,
+            launch: subject.launch.clone(),
+            journal: Journal::default(),
+            servers: RefCell::default(),
+            notes: RefCell::default(),
+        }
+    }
+
+    pub(super) fn play(&mut self, check: &Check) -> Outcome {
+        let protocol = self.subject.protocol_for(check.needs).inspect_err(|stop| {
+            self.step("start the server");
+            if let Stop::Mismatch(_) = stop {
+                self.step("a client connects and sends PING");
+            }
+        })?;
+        self.launch = self.launch().protocol(protocol);
+        (check.run)(self)?;
+        let flooded = self.servers.borrow().iter().any(|s| s.has_flooded());
+        super::require(!flooded, "a few lines of output", "a flood")
+    }
+
+    /// The number of the stage that the server claims to be.
+    pub fn stage(&self) -> u8 {
+        self.subject.stage
+    }
+
+    /// Whether the server is a command line of the user's, and may not take a stage's flags.
+    pub fn is_foreign(&self) -> bool {
+        self.launch.is_foreign()
+    }
+
+    /// How to start the server in the protocol that the check needs.
+    pub fn launch(&self) -> Launch {
+        self.launch.clone()
+    }
+
+    /// Starts the server.
+    pub fn start(&self) -> Outcome<Rc<Server>> {
+        self.start_from(self.launch(), "")
+    }
+
+    /// Starts the server with `flags`, parted by spaces. Skips if a foreign server refuses them.
+    pub fn start_with(&self, flags: &str) -> Outcome<Rc<Server>> {
+        match self.start_from(self.launch(), flags) {
+            Err(Stop::Unusable(Diagnosis::Crashed {
+                exit: Exit::Code(_),
+                ..
+            })) if self.is_foreign() => Err(Stop::Skip(format!("needs the flags {flags}"))),
+            outcome => outcome,
+        }
+    }
+
+    /// Starts `launch` with `flags`, parted by spaces.
+    pub fn start_from(&self, launch: Launch, flags: &str) -> Outcome<Rc<Server>> {
+        let with = if flags.is_empty() { "" } else { " with " };
+        let protocol = launch.chosen_protocol().name();
+        self.step(format!("start the {protocol} server{with}{flags}"));
+        let server = Rc::new(launch.args(flags.split_whitespace()).start()?);
+        self.servers.borrow_mut().push(Rc::clone(&server));
+        Ok(server)
+    }
+
+    /// Connects a client, whose every action is noted under `name`.
+    pub fn connect(&self, server: &Server, name: &str) -> Result<Client, Mismatch> {
+        self.step(format!("{name} connects"));
+        Ok(server.connect()?.journaled(name, &self.journal))
+    }
+
+    /// Like [`Self::connect`], with [`Server::connect_narrow`].
+    pub fn connect_narrow(&self, server: &Server, name: &str) -> Result<Client, Mismatch> {
+        self.step(format!("{name} connects, with a small receive buffer"));
+        Ok(server.connect_narrow()?.journaled(name, &self.journal))
+    }
+
+    /// Notes what the check is about to do, to be replayed if it fails.
+    pub fn step(&self, step: impl Into<String>) {
+        self.journal.note(step);
+    }
+
+    /// Says how the check was scaled down. Shown even if it passes.
+    pub fn note(&self, note: impl Into<String>) {
+        self.notes.borrow_mut().push(note.into());
+    }
+
+    pub(super) fn steps(&self) -> Vec<String> {
+        self.journal.steps()
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        self.notes.take()
+    }
+
+    pub(super) fn diagnose(&self) -> Option<Diagnosis> {
+        self.servers.borrow().last()?.diagnose()
+    }
+}

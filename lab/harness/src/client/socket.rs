@@ -1,0 +1,138 @@
+//! The client's system calls, and its one way to wait.
+
+use std::fmt;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrStorage, sockopt};
+
+use super::{Client, Mismatch, Protocol};
+use crate::observe::{Observer, Patience, Stall};
+
+/// A client that finds the backlog full tries again after a second.
+const SYN_RETRY: Duration = Duration::from_millis(1500);
+
+/// Why bytes stopped moving.
+#[derive(Debug)]
+pub enum Halt {
+    Eof,
+    Error(io::Error),
+    Stall(Stall),
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Eof => write!(f, "the end of the stream"),
+            Self::Error(_) if self.is_reset() => write!(f, "a reset of the connection"),
+            Self::Error(error) => write!(f, "an error: {error}"),
+            Self::Stall(stall) => write!(f, "nothing ({stall})"),
+        }
+    }
+}
+
+impl Halt {
+    pub fn is_reset(&self) -> bool {
+        use ErrorKind::{BrokenPipe, ConnectionReset};
+        matches!(self, Self::Error(e) if matches!(e.kind(), ConnectionReset | BrokenPipe))
+    }
+}
+
+impl Client {
+    pub(crate) fn open(
+        addr: SocketAddr,
+        protocol: Protocol,
+        server: Option<Observer>,
+        receive_buffer: Option<usize>,
+    ) -> Result<Self, Mismatch> {
+        let failed = |halt| Mismatch::new("a connection", halt);
+        let stream = begin_connecting(addr, receive_buffer);
+        let mut client = Self {
+            stream: stream.map_err(|error| failed(Halt::Error(error)))?,
+            protocol,
+            server,
+            inbox: Vec::new(),
+            allowance: SYN_RETRY,
+            journal: None,
+        };
+        client.wait(PollFlags::POLLOUT).map_err(failed)?;
+        client.allowance = Duration::ZERO;
+        match client.stream.take_error() {
+            Ok(None) => Ok(client),
+            // A reset means that the server accepted and turned us away: the first read shows it.
+            Ok(Some(error)) if error.kind() != ErrorKind::ConnectionRefused => Ok(client),
+            Ok(Some(error)) | Err(error) => Err(failed(Halt::Error(error))),
+        }
+    }
+
+    /// Waits until the socket is ready for one of `events`, or the server is seen to stall.
+    pub(super) fn wait(&self, events: PollFlags) -> Result<(), Halt> {
+        let mut patience = Patience::new(self.server, self.allowance);
+        let mut verdict = Ok(());
+        while !self.is_ready(events, Patience::INTERVAL) {
+            // A verdict stands only if the poll after it finds nothing either.
+            verdict.map_err(Halt::Stall)?;
+            verdict = patience.check();
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_ready(&self, events: PollFlags, within: Duration) -> bool {
+        let timeout = PollTimeout::try_from(within).unwrap_or(PollTimeout::MAX);
+        poll(&mut [PollFd::new(self.stream.as_fd(), events)], timeout) == Ok(1)
+    }
+
+    /// Moves up to `most` bytes that have arrived into the inbox, without waiting.
+    pub(super) fn read_now(&mut self, most: usize) -> Result<usize, Halt> {
+        let mut chunk = vec![0; most.min(256 * 1024)];
+        match self.stream.read(&mut chunk) {
+            Ok(0) => Err(Halt::Eof),
+            Ok(count) => {
+                self.inbox.extend_from_slice(&chunk[..count]);
+                Ok(count)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            Err(error) => Err(Halt::Error(error)),
+        }
+    }
+
+    /// Sends as much of `bytes` as fits, without waiting.
+    pub(super) fn write_now(&mut self, bytes: &[u8]) -> Result<usize, Halt> {
+        match self.stream.write(bytes) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            outcome => outcome.map_err(Halt::Error),
+        }
+    }
+
+    /// Waits for more bytes, and moves up to `most` of them into the inbox.
+    pub(super) fn receive(&mut self, most: usize) -> Result<(), Halt> {
+        loop {
+            self.wait(PollFlags::POLLIN)?;
+            if self.read_now(most)? > 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The standard library cannot set a buffer's size before connecting, which is when it counts.
+fn begin_connecting(addr: SocketAddr, receive_buffer: Option<usize>) -> io::Result<TcpStream> {
+    let family = match addr {
+        SocketAddr::V4(_) => AddressFamily::Inet,
+        SocketAddr::V6(_) => AddressFamily::Inet6,
+    };
+    let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
+    let fd = socket::socket(family, SockType::Stream, flags, None)?;
+    socket::setsockopt(&fd, sockopt::TcpNoDelay, &true)?;
+    if let Some(size) = receive_buffer {
+        socket::setsockopt(&fd, sockopt::RcvBuf, &size)?;
+    }
+    match socket::connect(fd.as_raw_fd(), &SockaddrStorage::from(addr)) {
+        Ok(()) | Err(Errno::EINPROGRESS) => Ok(fd.into()),
+        Err(errno) => Err(errno.into()),
+    }
+}

@@ -1,0 +1,187 @@
+//! How to start a server.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::unistd::Pid;
+
+use super::{Diagnosis, Running, Server, port};
+use crate::client::Protocol;
+
+/// A description of a server, from which any number can be started.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    argv: Vec<OsString>,
+    foreign: bool,
+    protocol: Protocol,
+    listen: SocketAddr,
+    limits: Vec<(Resource, u64, u64)>,
+    cores: Option<CpuSet>,
+    lifetime: Option<Duration>,
+}
+
+impl Launch {
+    /// A program that takes a stage's flags and prints `listening on ADDR`.
+    pub fn stage(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self {
+            argv: argv.into_iter().map(Into::into).collect(),
+            foreign: false,
+            protocol: Protocol::Echo,
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            limits: Vec::new(),
+            cores: None,
+            lifetime: None,
+        }
+    }
+
+    /// Any server, as a command line in which `{port}` and `{protocol}` are filled in. It is split
+    /// into words as a shell would, but no shell runs it.
+    pub fn foreign(command: &str) -> anyhow::Result<Self> {
+        let argv = shlex::split(command).context("the command has a quote that is never closed")?;
+        ensure!(
+            argv.iter().any(|word| word.contains("{port}")),
+            "the command must say where its port goes, as in 'my-server --port {{port}}'"
+        );
+        Ok(Self {
+            foreign: true,
+            ..Self::stage(argv)
+        })
+    }
+
+    /// Whether this came from [`Self::foreign`].
+    pub fn is_foreign(&self) -> bool {
+        self.foreign
+    }
+
+    /// Whether the server can be told which protocol to speak. If not, see [`Self::find_protocol`].
+    pub fn chooses_protocol(&self) -> bool {
+        let names_it = |word: &OsString| word.to_string_lossy().contains("{protocol}");
+        !self.foreign || self.argv.iter().any(names_it)
+    }
+
+    /// Starts the server once, to see which protocol it answers in.
+    pub fn find_protocol(&self) -> anyhow::Result<Protocol> {
+        let server = self.start()?;
+        let found = server.connect().and_then(|mut c| c.find_protocol());
+        found.map_err(|mismatch| match server.diagnose() {
+            Some(diagnosis) => diagnosis.into(),
+            None => mismatch.into(),
+        })
+    }
+
+    /// The protocol to speak. The default is echo.
+    pub fn protocol(mut self, protocol: Protocol) -> Self {
+        self.protocol = protocol;
+        self
+    }
+
+    /// The protocol that was last set.
+    pub fn chosen_protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// Adds arguments to the command line.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.argv.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Where to listen, in place of a free port on 127.0.0.1.
+    pub fn listen(mut self, addr: SocketAddr) -> Self {
+        self.listen = addr;
+        self
+    }
+
+    /// Lowers one of the server's resource limits.
+    pub fn limit(mut self, resource: Resource, soft: u64, hard: u64) -> Self {
+        self.limits.push((resource, soft, hard));
+        self
+    }
+
+    /// Confines the server to these cores.
+    pub fn pin(mut self, cores: CpuSet) -> Self {
+        self.cores = Some(cores);
+        self
+    }
+
+    /// Kills the server after this long, which ends every wait for it.
+    pub fn lifetime(mut self, lifetime: Duration) -> Self {
+        self.lifetime = Some(lifetime);
+        self
+    }
+
+    /// Starts the server, and waits until it listens.
+    pub fn start(&self) -> Result<Server, Diagnosis> {
+        let picks_port = self.foreign && self.listen.port() == 0;
+        let mut retries = if picks_port { 2 } else { 0 };
+        loop {
+            match self.start_once() {
+                // Between our finding a port free and the server's binding it, anyone may take it.
+                Err(Diagnosis::Crashed { last_words, .. })
+                    if retries > 0 && last_words.contains("in use") =>
+                {
+                    retries -= 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn start_once(&self) -> Result<Server, Diagnosis> {
+        let mut listen = self.listen;
+        if self.foreign && listen.port() == 0 {
+            listen = port::free(listen).map_err(|e| Diagnosis::NotStarted(e.to_string()))?;
+        }
+        let process = Running::spawn(self.command(listen)?, self.lifetime)?;
+        let port = match self.foreign {
+            true => listen.port(),
+            false => port::announced(&process)?,
+        };
+        Ok(Server {
+            addr: port::owned(&process, port)?,
+            protocol: self.protocol,
+            process,
+        })
+    }
+
+    fn command(&self, listen: SocketAddr) -> Result<Command, Diagnosis> {
+        let mut words = self.argv.iter().map(|word| self.fill(word, listen));
+        let empty = || Diagnosis::NotStarted("the command is empty".to_owned());
+        let mut command = Command::new(words.next().ok_or_else(empty)?);
+        command.args(words).env("RUST_BACKTRACE", "0");
+        if !self.foreign {
+            command.args(["--listen", &listen.to_string()]);
+            command.args(["--protocol", self.protocol.name()]);
+        }
+        let (limits, cores) = (self.limits.clone(), self.cores);
+        let confine = move || {
+            setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+            for &(resource, soft, hard) in &limits {
+                setrlimit(resource, soft, hard)?;
+            }
+            if let Some(cores) = &cores {
+                sched_setaffinity(Pid::from_raw(0), cores)?;
+            }
+            Ok(())
+        };
+        // SAFETY: between fork and exec, `confine` only makes system calls. It does not allocate.
+        unsafe { command.pre_exec(confine) };
+        Ok(command)
+    }
+
+    fn fill(&self, word: &OsString, listen: SocketAddr) -> OsString {
+        match word.to_str() {
+            Some(word) if self.foreign => word
+                .replace("{port}", &listen.port().to_string())
+                .replace("{protocol}", self.protocol.name())
+                .into(),
+            _ => word.clone(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! A process group that cannot outlive us.
+
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::poll;
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::{Pid, write};
+
+use super::output::{Output, Stream};
+use super::{Diagnosis, Exit};
+use crate::observe::{Observer, printable};
+
+const FLOOD: u64 = 8 << 20;
+
+/// Reads a group's id, waits for the end of its input, and kills the group. We hold the other end
+/// of that pipe, and the kernel closes it however we die. `PR_SET_PDEATHSIG` would not do: it fires
+/// when the spawning *thread* ends, and does not reach the server's own children.
+const WARDEN: &str = r#"read group && { read never; kill -s KILL -- "-$group"; }"#;
+
+/// A started process, the warden that kills it if we cannot, and the thread that reads its output.
+#[derive(Debug)]
+pub struct Running {
+    child: Child,
+    warden: Child,
+    shared: Arc<Shared>,
+    watcher: Option<JoinHandle<()>>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    stdout: Stream,
+    stderr: Stream,
+    /// Set once the group has been killed: with the reason, unless it was simply no longer needed.
+    killed: OnceLock<Option<Diagnosis>>,
+}
+
+impl Running {
+    pub fn spawn(command: Command, lifetime: Option<Duration>) -> Result<Self, Diagnosis> {
+        let program = printable(&command.get_program().to_string_lossy());
+        Self::try_spawn(command, lifetime)
+            .map_err(|error| Diagnosis::NotStarted(format!("{program}: {error}")))
+    }
+
+    fn try_spawn(mut command: Command, lifetime: Option<Duration>) -> io::Result<Self> {
+        let (stdout, stdout_writer) = io::pipe()?;
+        let (stderr, stderr_writer) = io::pipe()?;
+        command.stdin(Stdio::null()).process_group(0);
+        command.stdout(stdout_writer).stderr(stderr_writer);
+        let (child, warden) = spawn_with_warden(command)?;
+        let shared = Arc::new(Shared {
+            stdout: Stream::new(stdout),
+            stderr: Stream::new(stderr),
+            killed: OnceLock::new(),
+        });
+        let mut running = Self {
+            child,
+            warden,
+            shared: Arc::clone(&shared),
+            watcher: None,
+        };
+        let group = running.pid();
+        let watcher = thread::Builder::new().spawn(move || shared.watch(group, lifetime))?;
+        running.watcher = Some(watcher);
+        Ok(running)
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    pub fn output(&self) -> Output {
+        Output {
+            stdout: self.shared.stdout.text(),
+            stderr: self.shared.stderr.text(),
+        }
+    }
+
+    /// Looks without reaping: the zombie keeps the group's id ours, and a tracer keeps its stops.
+    pub fn exit(&self) -> Option<Exit> {
+        let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        match waitid(Id::Pid(self.pid()), peek) {
+            Ok(WaitStatus::Exited(_, code)) => Some(Exit::Code(code)),
+            Ok(WaitStatus::Signaled(_, signal, _)) => Some(Exit::Signal(signal)),
+            Err(Errno::ECHILD) => Some(Exit::Unknown),
+            _ => None,
+        }
+    }
+
+    pub fn has_flooded(&self) -> bool {
+        matches!(self.shared.killed.get(), Some(Some(Diagnosis::Flooded(_))))
+    }
+
+    pub fn diagnose(&self) -> Option<Diagnosis> {
+        if let Some(reason) = self.shared.killed.get() {
+            return reason.clone();
+        }
+        let has_ended = |_: &Exit| Observer::new(self.pid()).has_ended();
+        let exit = self.exit().filter(has_ended);
+        let output = self.output();
+        match (Diagnosis::from_panic(&output.stderr), exit) {
+            (Some(todo @ Diagnosis::Unfinished(_)), _) => Some(todo),
+            (_, Some(exit)) => Some(Diagnosis::Crashed {
+                exit,
+                last_words: output.last_words(),
+            }),
+            (panic, None) => panic,
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.shared.kill(self.pid(), None);
+        let _ = self.warden.kill();
+        let _ = self.warden.wait();
+        if let Some(watcher) = self.watcher.take() {
+            let _ = watcher.join();
+        }
+        let _ = self.child.wait();
+    }
+}
+
+impl Shared {
+    /// Keeps the pipes empty, so that printing never blocks the server, and enforces its limits.
+    fn watch(&self, group: Pid, lifetime: Option<Duration>) {
+        let began = Instant::now();
+        while self.killed.get().is_none() {
+            let streams = [&self.stdout, &self.stderr];
+            let mut open: Vec<_> = streams.iter().filter_map(|s| s.poll_fd()).collect();
+            let timeout_ms: u8 = if open.is_empty() { 10 } else { 250 };
+            let _ = poll(&mut open, timeout_ms);
+            if self.stdout.collect() + self.stderr.collect() > FLOOD {
+                self.kill(group, Some(Diagnosis::Flooded(FLOOD)));
+            }
+            if let Some(lifetime) = lifetime.filter(|&limit| began.elapsed() > limit) {
+                self.kill(group, Some(Diagnosis::Hung(lifetime)));
+            }
+        }
+    }
+
+    fn kill(&self, group: Pid, reason: Option<Diagnosis>) {
+        let _ = self.killed.set(reason);
+        let _ = killpg(group, Signal::SIGKILL);
+    }
+}
+
+/// Returns the child and its warden. The child itself tells the warden its id, before it executes
+/// anything, so that there is no moment at which our death would leave it running.
+fn spawn_with_warden(mut command: Command) -> io::Result<(Child, Child)> {
+    let mut warden = Command::new("/bin/sh")
+        .args(["-c", WARDEN])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        // Ctrl-C goes to our whole group, and must not take the warden with us.
+        .process_group(0)
+        .spawn()?;
+    let lifeline = warden.stdin.as_ref().expect("it is piped").as_raw_fd();
+    let report = move || {
+        let mut line = io::Cursor::new([0; 16]);
+        writeln!(line, "{}", Pid::this())?;
+        // SAFETY: `warden` keeps the pipe open until `spawn` has returned.
+        let lifeline = unsafe { BorrowedFd::borrow_raw(lifeline) };
+        write(lifeline, &line.get_ref()[..line.position() as usize])?;
+        Ok(())
+    };
+    // SAFETY: between fork and exec, `report` formats on the stack and makes two system calls.
+    match unsafe { command.pre_exec(report) }.spawn() {
+        Ok(child) => Ok((child, warden)),
+        Err(error) => {
+            let _ = warden.kill();
+            let _ = warden.wait();
+            Err(error)
+        }
+    }
+}
