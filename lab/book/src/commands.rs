@@ -58,7 +58,8 @@ fn follow(page: &Page, programs: &Programs, full: bool) -> Result<()> {
             run(&mut terminal, block, expected).map_err(locate(block.span.start))?;
         }
     }
-    eprintln!("{:>7.1?} {}", started.elapsed(), page.path.display());
+    let seconds = started.elapsed().as_secs_f32();
+    eprintln!("{seconds:>5.1} s  {}", page.path.display());
     Ok(())
 }
 
