@@ -2,12 +2,13 @@
 
 mod course;
 mod diagram;
+mod figure;
 mod listing;
 mod run;
 
 use std::ops::Range;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use mdbook_core::utils::escape_html;
 
 use crate::page::{Block, Directive, Page};
@@ -44,18 +45,30 @@ pub fn expand(page: &Page) -> Result<String> {
 
 fn fill(page: &Page, directive: &Directive) -> Result<String> {
     let arguments = directive.arguments;
-    let words: Vec<&str> = arguments.split_whitespace().collect();
+    // A label is prose, in which an apostrophe opens no quotation.
+    if directive.name == "answer" {
+        return Ok(fold(if arguments.is_empty() {
+            "Answer"
+        } else {
+            arguments
+        }));
+    }
+    let words = shlex::split(arguments).context("unbalanced quotes")?;
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
     match (directive.name, &words[..]) {
         ("item", [path, _, ..]) => listing::items(path, &arguments[path.len()..]),
         ("file", [path]) => listing::file(path),
         ("diff", [old, new, name @ ..]) => listing::diff(old, new, &name.join(" ")),
-        ("answer", []) => Ok(fold("Answer")),
-        ("answer", _) => Ok(fold(arguments)),
         ("end", []) => Ok(END_FOLD.to_owned()),
         ("steps", [stage]) => course::steps(stage),
         ("bugs", [stage]) => course::bugs(stage),
         ("output", [_, ..]) => run::output(arguments),
         ("timeline", [_, ..]) => run::timeline(page, &words),
+        ("chart", [name]) => run::chart(page, name),
+        ("table", [name]) => run::table(name),
+        ("figure", [workload, key, server]) => figure::one(workload, key, server),
+        ("ratio", [workload, key, server, other]) => figure::ratio(workload, key, server, other),
+        ("bars", [workload, key, servers @ ..]) => figure::bars(workload, key, servers),
         (name, _) => bail!("`{{{{#{name} {arguments}}}}}` is none of the forms in writing.md"),
     }
 }

@@ -6,6 +6,7 @@ pub mod commands;
 mod expand;
 pub mod links;
 pub mod page;
+pub mod readme;
 pub mod record;
 mod shell;
 pub mod site;

@@ -1,6 +1,5 @@
 //! Runs that the book quotes. Each is stored once, with its command and the machine it ran on.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::thread::available_parallelism;
@@ -11,10 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::page::Page;
 use crate::shell::{Profile, Programs, Terminal};
-use crate::{read, root};
+use crate::{read, readme, report, root};
 
 /// Inside the book's source, so that mdBook publishes the pages and the data with it.
 const FOLDER: &str = "book/src/recorded";
+pub(crate) const COMPARISON: &str = "book/src/recorded/comparison.json";
+pub(crate) const CHARTS: &str = "book/src/recorded/charts";
+const TRACES: &str = "book/src/recorded/traces.json";
 
 /// A run that some page asks for.
 pub struct Recording {
@@ -22,8 +24,6 @@ pub struct Recording {
     pub name: String,
     /// The command, as a reader would type it.
     pub command: String,
-    /// The files that the command writes and the book keeps.
-    files: Vec<String>,
 }
 
 /// What is stored about a run.
@@ -47,24 +47,42 @@ impl Recording {
         Self {
             name: words.join("-"),
             command: command.to_owned(),
-            files: Vec::new(),
         }
+    }
+
+    /// The one comparison that every chart, table and figure comes from.
+    pub fn comparison() -> Self {
+        Self::workbook("comparison", format!("compare --full --json {COMPARISON}"))
+    }
+
+    /// The comparison, drawn: a page of everything, and a folder of single charts and tables.
+    fn charts() -> Self {
+        let outputs = format!("--html {CHARTS}.html --export {CHARTS}");
+        Self::workbook("charts", format!("compare --from {COMPARISON} {outputs}"))
+    }
+
+    /// The one trace that every timeline comes from.
+    fn traces() -> Self {
+        Self::workbook("traces", format!("trace 1 2 3 4 5 6 7 --json {TRACES}"))
     }
 
     /// The step-through page of some stages.
     pub fn timeline(stages: &[&str]) -> Self {
         let name = format!("timeline-{}", stages.join("-"));
-        let page = format!("{name}.html");
+        let files = format!("--from {TRACES} --html {FOLDER}/{name}.html");
+        Self::workbook(&name, format!("trace {} {files}", stages.join(" ")))
+    }
+
+    fn workbook(name: &str, arguments: String) -> Self {
         Self {
-            command: format!("cargo workbook trace {} --html {page}", stages.join(" ")),
-            files: vec![page],
-            name,
+            name: name.to_owned(),
+            command: format!("cargo workbook {arguments}"),
         }
     }
 
-    /// Everything that the book's pages ask for.
+    /// Everything that the book needs, with each run before what is drawn from it.
     pub fn all() -> Result<Vec<Self>> {
-        let mut all = BTreeMap::new();
+        let mut all = vec![Self::comparison(), Self::charts(), Self::traces()];
         for page in Page::all()? {
             for directive in page.directives() {
                 let words: Vec<&str> = directive.arguments.split_whitespace().collect();
@@ -73,10 +91,12 @@ impl Recording {
                     "timeline" => Self::timeline(&words),
                     _ => continue,
                 };
-                all.insert(recording.name.clone(), recording);
+                if all.iter().all(|other| other.command != recording.command) {
+                    all.push(recording);
+                }
             }
         }
-        Ok(all.into_values().collect())
+        Ok(all)
     }
 
     /// Reads the stored run.
@@ -94,16 +114,11 @@ impl Recording {
     }
 
     fn renew(&self, programs: &Programs) -> Result<()> {
-        let mut terminal = Terminal::open(programs)?;
         let run = Run {
             command: self.command.clone(),
             machine: format!("{}, {} build", machine()?, programs.profile.folder()),
-            output: terminal.run(&self.command)?,
+            output: Terminal::open(programs)?.run(&self.command)?,
         };
-        fs::create_dir_all(root().join(FOLDER))?;
-        for file in &self.files {
-            fs::copy(terminal.folder().join(file), root().join(FOLDER).join(file))?;
-        }
         Ok(fs::write(root().join(self.path()), toml::to_string(&run)?)?)
     }
 }
@@ -139,7 +154,30 @@ pub fn run(args: &Args) -> Result<()> {
             problems.push(format!("{error:#}"));
         }
     }
-    crate::report(problems)
+    report(problems)?;
+    if chosen.iter().any(|it| it.name == Recording::charts().name) {
+        fs::write(root().join("README.md"), readme::renewed()?)?;
+    }
+    if args.filter.is_empty() && !args.missing {
+        remove_others(&chosen)?;
+    }
+    Ok(())
+}
+
+/// Removes the recordings that no page asks for any more.
+fn remove_others(wanted: &[Recording]) -> Result<()> {
+    for entry in fs::read_dir(root().join(FOLDER))? {
+        let path = entry?.path();
+        let name = path.file_stem().unwrap_or_default();
+        if path.is_file()
+            && wanted
+                .iter()
+                .all(|recording| name != recording.name.as_str())
+        {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
 }
 
 fn machine() -> Result<String> {

@@ -101,7 +101,7 @@ impl<'a> Terminal<'a> {
     }
 
     /// The working folder.
-    pub fn folder(&self) -> PathBuf {
+    fn folder(&self) -> PathBuf {
         self.scratch.path().join("cwd")
     }
 

@@ -1,11 +1,14 @@
-//! Recorded runs: a command's output, and the step-through page of a trace.
+//! Recorded runs, as `workbook` and the experiments themselves present them.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use mdbook_core::static_regex;
+use mdbook_core::utils::escape_html_attribute;
 use mdbook_core::utils::fs::path_to_root;
 
 use super::captioned;
 use crate::page::{Page, SOURCE};
-use crate::record::Recording;
+use crate::read;
+use crate::record::{CHARTS, Recording};
 
 /// What a command printed when it was recorded.
 pub fn output(command: &str) -> Result<String> {
@@ -18,8 +21,7 @@ pub fn output(command: &str) -> Result<String> {
 pub fn timeline(page: &Page, stages: &[&str]) -> Result<String> {
     let recording = Recording::timeline(stages);
     recording.load()?;
-    let up = path_to_root(page.path.strip_prefix(SOURCE)?);
-    let url = format!("{up}recorded/{}.html", recording.name);
+    let url = url(page, &format!("{}.html", recording.name))?;
     let stages = stages.join(" ");
     Ok(format!(
         "\n<figure class=\"timeline\">\
@@ -28,4 +30,32 @@ pub fn timeline(page: &Page, stages: &[&str]) -> Result<String> {
          Click it and step with the arrow keys, or <a href=\"{url}\">give it the whole window</a>.\
          </figcaption></figure>\n"
     ))
+}
+
+/// One chart of the recorded comparison.
+pub fn chart(page: &Page, name: &str) -> Result<String> {
+    static_regex!(TITLE, r"<title>([^<]*)");
+    let svg = export(&format!("{name}.svg"))?;
+    let title = TITLE
+        .captures(&svg)
+        .map_or(name, |it| it.extract::<1>().1[0]);
+    let url = url(page, &format!("charts/{name}.svg"))?;
+    Ok(format!(
+        "\n<figure class=\"chart\"><img src=\"{url}\" alt=\"{}\"></figure>\n",
+        escape_html_attribute(title)
+    ))
+}
+
+/// One table of the recorded comparison, with its verdict.
+pub fn table(name: &str) -> Result<String> {
+    Ok(format!("\n{}\n", export(&format!("{name}.md"))?))
+}
+
+fn export(file: &str) -> Result<String> {
+    read(format!("{CHARTS}/{file}")).with_context(|| format!("choose from the files in {CHARTS}"))
+}
+
+fn url(page: &Page, recorded: &str) -> Result<String> {
+    let up = path_to_root(page.path.strip_prefix(SOURCE)?);
+    Ok(format!("{up}recorded/{recorded}"))
 }

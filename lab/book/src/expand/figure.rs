@@ -1,0 +1,130 @@
+//! Single figures of the recorded comparison, for a sentence or a few bars.
+
+use anyhow::{Context, Result, ensure};
+use mdbook_core::utils::escape_html;
+use serde_json::Value;
+
+use crate::read;
+use crate::record::COMPARISON;
+
+/// One server's figure, with its unit.
+pub fn one(workload: &str, key: &str, server: &str) -> Result<String> {
+    Ok(with_unit(key, Results::of(workload)?.figure(server, key)?))
+}
+
+/// One server's figure over another's.
+pub fn ratio(workload: &str, key: &str, server: &str, other: &str) -> Result<String> {
+    let results = Results::of(workload)?;
+    let ratio = results.figure(server, key)? / results.figure(other, key)?;
+    ensure!(ratio.is_finite(), "{other}'s {key} is 0");
+    Ok(format!("{}×", rounded(ratio)))
+}
+
+/// A bar for each of `servers`.
+pub fn bars(workload: &str, key: &str, servers: &[&str]) -> Result<String> {
+    let results = Results::of(workload)?;
+    let figures = servers.iter().map(|server| results.figure(server, key));
+    let figures = figures.collect::<Result<Vec<f64>>>()?;
+    let longest = figures.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let mut rows = String::new();
+    for (server, figure) in servers.iter().zip(figures) {
+        rows += &format!(
+            "<span>{}</span><span class=\"bar\" style=\"width: {:.1}%\"></span>\
+             <span class=\"value\">{}</span>",
+            escape_html(name(results.entry(server)?)),
+            100.0 * figure / longest,
+            with_unit(key, figure)
+        );
+    }
+    Ok(format!(
+        "\n<figure><figcaption>{}, recorded on the <code>{workload}</code> workload</figcaption>\
+         <div class=\"bars\">{rows}</div></figure>\n",
+        meaning(key)
+    ))
+}
+
+/// One workload's entries.
+struct Results(Vec<Value>);
+
+impl Results {
+    fn of(workload: &str) -> Result<Self> {
+        let comparison: Value = serde_json::from_str(&read(COMPARISON)?)?;
+        let all = comparison["results"].as_array().context("no results")?;
+        let entries = all.iter().filter(|entry| entry["workload"] == workload);
+        let entries: Vec<Value> = entries.cloned().collect();
+        ensure!(!entries.is_empty(), "no workload `{workload}` was recorded");
+        Ok(Self(entries))
+    }
+
+    /// The first server whose name has the word `server` in it, such as `3`, `select` or `tokio`.
+    fn entry(&self, server: &str) -> Result<&Value> {
+        let mut entries = self.0.iter();
+        let found = entries.find(|entry| name(entry).split(' ').any(|word| word == server));
+        let names = || self.0.iter().map(name).collect::<Vec<_>>();
+        found.with_context(|| format!("no server `{server}` among {:?}", names()))
+    }
+
+    fn figure(&self, server: &str, key: &str) -> Result<f64> {
+        let entry = self.entry(server)?;
+        let figure = entry[key].as_f64();
+        figure.with_context(|| format!("no number `{key}` in {entry}"))
+    }
+}
+
+fn name(entry: &Value) -> &str {
+    entry["server"].as_str().unwrap_or_default()
+}
+
+fn meaning(key: &str) -> String {
+    match key {
+        "requests_per_cpu_second" => "requests per second of server CPU".to_owned(),
+        "rss_bytes" => "memory above the idle process".to_owned(),
+        _ => (key.replace("_us", " latency").replace("_bytes", "")).replace('_', " "),
+    }
+}
+
+fn with_unit(key: &str, figure: f64) -> String {
+    let (step, units): (f64, &[&str]) = match key {
+        _ if key.ends_with("_us") => (1000.0, &["µs", "ms", "s"]),
+        _ if key.contains("bytes") => (1024.0, &["B", "KiB", "MiB", "GiB"]),
+        _ => return rounded(figure),
+    };
+    let power = (figure.log(step) as usize).min(units.len() - 1);
+    let scaled = rounded(figure / step.powi(power as i32));
+    format!("{scaled}\u{a0}{}", units[power])
+}
+
+/// No more digits than a second run would repeat: three, or two for a small number.
+fn rounded(figure: f64) -> String {
+    if figure < 9.95 && figure.fract() != 0.0 {
+        let decimals = if figure < 1.0 { 2 } else { 1 };
+        return format!("{figure:.decimals$}");
+    }
+    let unit = 10f64.powi((figure.log10() as i32).saturating_sub(2).max(0));
+    let mut digits = format!("{:.0}", (figure / unit).round() * unit);
+    for comma in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(comma, ',');
+    }
+    digits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_figure_is_rounded_and_given_its_unit() {
+        for (key, figure, text) in [
+            ("requests_per_second", 261_437.0, "261,000"),
+            ("requests_per_second", 9_996_000.0, "10,000,000"),
+            ("threads", 0.0, "0"),
+            ("threads", 5.0, "5"),
+            ("syscalls_per_request", 2.04, "2.0"),
+            ("p99_us", 0.0, "0\u{a0}µs"),
+            ("p99_us", 41_300.0, "41\u{a0}ms"),
+            ("rss_bytes", 1536.0, "1.5\u{a0}KiB"),
+        ] {
+            assert_eq!(with_unit(key, figure), text);
+        }
+    }
+}
