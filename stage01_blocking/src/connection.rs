@@ -71,10 +71,8 @@ fn write_until_readable(stream: &TcpStream, output: &mut Buffer) -> io::Result<(
         match send(stream.as_raw_fd(), output, flags) {
             Ok(count) => output.consume(count),
             Err(Errno::EAGAIN) => {
-                let mut either = [PollFd::new(
-                    stream.as_fd(),
-                    PollFlags::POLLIN | PollFlags::POLLOUT,
-                )];
+                let mut either =
+                    [PollFd::new(stream.as_fd(), PollFlags::POLLIN | PollFlags::POLLOUT)];
                 match poll(&mut either, PollTimeout::NONE) {
                     Ok(_) if either[0].revents() == Some(PollFlags::POLLIN) => break,
                     Ok(_) | Err(Errno::EINTR) => {}

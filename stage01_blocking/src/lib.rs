@@ -57,12 +57,11 @@ fn spawn_client<P: Protocol>(stream: TcpStream, protocol: &P) -> io::Result<()> 
     let session = Session::open(protocol)?;
     let id = session.id();
     // `thread::spawn` panics when the system has no thread to give. A builder returns the error.
-    thread::Builder::new()
-        .name(format!("conn-{id}"))
-        .spawn(move || {
-            if let Err(error) = converse(&stream, session) {
-                log::debug!("connection {id} failed: {error}");
-            }
-        })?;
+    thread::Builder::new().name(format!("conn-{id}")).spawn(move || {
+        log::debug!("connection {id} has its thread");
+        if let Err(error) = converse(&stream, session) {
+            log::debug!("connection {id} failed: {error}");
+        }
+    })?;
     Ok(())
 }

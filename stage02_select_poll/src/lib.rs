@@ -91,11 +91,7 @@ impl<P: Protocol> EventLoop<P> {
 
     /// The listener, then every connection. The kernel remembers none of this between calls.
     fn watch_list(&self) -> Vec<Watch<'_>> {
-        let listener = Watch {
-            fd: self.listener.as_fd(),
-            read: true,
-            write: false,
-        };
+        let listener = Watch { fd: self.listener.as_fd(), read: true, write: false };
         let connections = self.connections.iter().map(|connection| Watch {
             fd: connection.as_fd(),
             read: connection.wants_read(),
@@ -110,8 +106,7 @@ impl<P: Protocol> EventLoop<P> {
                 break;
             };
             if !self.backend.can_watch(stream.as_fd()) {
-                self.listener
-                    .refuse(stream, "select cannot watch an fd above 1023");
+                self.listener.refuse(stream, "select cannot watch an fd above 1023");
                 continue;
             }
             match Connection::new(stream, &self.protocol) {

@@ -23,11 +23,7 @@ impl Listener {
     pub fn new(socket: TcpListener, refusal: Option<&'static [u8]>) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         let reserve = Some(socket.try_clone()?.into());
-        Ok(Self {
-            socket,
-            reserve,
-            refusal,
-        })
+        Ok(Self { socket, reserve, refusal })
     }
 
     /// Returns the next client's socket, already nonblocking, if there is one to serve just now.
@@ -53,11 +49,7 @@ impl Listener {
     }
 
     fn accept_raw(&self) -> nix::Result<TcpStream> {
-        accept4(
-            &self.socket,
-            SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC,
-        )
-        .map(TcpStream::from)
+        accept4(&self.socket, SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC).map(TcpStream::from)
     }
 
     /// A client that we cannot accept stays queued, so the listener stays ready and the loop

@@ -67,13 +67,7 @@ fn wait_with_select(watches: &[Watch]) -> nix::Result<Vec<Ready>> {
         }
     }
     let highest = watches.iter().map(|watch| watch.fd.as_raw_fd()).max();
-    select(
-        highest.map(|fd| fd + 1),
-        &mut readable,
-        &mut writable,
-        None,
-        None,
-    )?;
+    select(highest.map(|fd| fd + 1), &mut readable, &mut writable, None, None)?;
     let answer = |watch: &Watch| Ready {
         readable: readable.contains(watch.fd),
         writable: writable.contains(watch.fd),
@@ -88,10 +82,8 @@ fn wait_with_poll(watches: &[Watch]) -> nix::Result<Vec<Ready>> {
         events.set(PollFlags::POLLOUT, watch.write);
         events
     };
-    let mut fds: Vec<_> = watches
-        .iter()
-        .map(|watch| PollFd::new(watch.fd, question(watch)))
-        .collect();
+    let mut fds: Vec<_> =
+        watches.iter().map(|watch| PollFd::new(watch.fd, question(watch))).collect();
     poll(&mut fds, PollTimeout::NONE)?;
     let answer = |(watch, fd): (&Watch, &PollFd)| {
         let events = fd.revents().unwrap_or(PollFlags::empty());

@@ -27,10 +27,7 @@ impl Acceptor {
         listener: Listener,
         on_client: impl FnMut(TcpStream, &mut Dispatcher) -> io::Result<()> + Send + 'static,
     ) -> Self {
-        Self {
-            listener,
-            on_client: Box::new(on_client),
-        }
+        Self { listener, on_client: Box::new(on_client) }
     }
 
     fn accept_up_to(&mut self, count: usize, dispatcher: &mut Dispatcher) {

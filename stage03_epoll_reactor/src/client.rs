@@ -26,9 +26,7 @@ pub struct Client<P: Protocol> {
 impl<P: Protocol> Client<P> {
     /// Has `dispatcher` serve `protocol` on `stream`, which must be nonblocking.
     pub fn start(stream: TcpStream, protocol: &P, dispatcher: &mut Dispatcher) -> io::Result<()> {
-        let client = Self {
-            connection: Connection::new(stream, protocol)?,
-        };
+        let client = Self { connection: Connection::new(stream, protocol)? };
         dispatcher.register(Box::new(client), Interest::READ)?;
         Ok(())
     }

@@ -22,10 +22,7 @@ pub struct Interest {
 
 impl Interest {
     /// Reading only.
-    pub const READ: Self = Self {
-        read: true,
-        write: false,
-    };
+    pub const READ: Self = Self { read: true, write: false };
 
     fn to_epoll(self, token: Token) -> EpollEvent {
         let mut flags = EpollFlags::empty();
@@ -70,10 +67,7 @@ impl Demultiplexer {
     /// Watches nothing yet.
     pub fn new() -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        Ok(Self {
-            epoll,
-            ready: vec![EpollEvent::empty(); EVENTS_PER_WAIT],
-        })
+        Ok(Self { epoll, ready: vec![EpollEvent::empty(); EVENTS_PER_WAIT] })
     }
 
     /// Starts to watch `fd`. Its events will carry `token`.

@@ -34,14 +34,8 @@ impl Dispatcher {
 
     /// Takes over `handler`, and calls it whenever its fd is ready for `interest`.
     pub fn register(&mut self, handler: Box<dyn Handler>, interest: Interest) -> io::Result<Token> {
-        let token = self.entries.insert(Entry {
-            handler: None,
-            interest,
-        });
-        if let Err(error) = self
-            .demultiplexer
-            .register(handler.as_fd(), token, interest)
-        {
+        let token = self.entries.insert(Entry { handler: None, interest });
+        if let Err(error) = self.demultiplexer.register(handler.as_fd(), token, interest) {
             self.entries.remove(token);
             return Err(error);
         }
@@ -51,17 +45,13 @@ impl Dispatcher {
 
     /// Changes another handler's interest. To change its own, a callback returns [`Action::Watch`].
     pub fn modify(&mut self, token: Token, interest: Interest) -> io::Result<()> {
-        let Some(Entry {
-            handler: Some(handler),
-            interest: current,
-        }) = self.entries.get_mut(token)
+        let Some(Entry { handler: Some(handler), interest: current }) = self.entries.get_mut(token)
         else {
             return Err(io::ErrorKind::NotFound.into());
         };
         // Most requests leave the interest as it was, and then the kernel need not hear of it.
         if *current != interest {
-            self.demultiplexer
-                .modify(handler.as_fd(), token, interest)?;
+            self.demultiplexer.modify(handler.as_fd(), token, interest)?;
             *current = interest;
         }
         Ok(())
@@ -106,18 +96,13 @@ impl Dispatcher {
     /// borrow the whole dispatcher.
     fn call(&mut self, token: Token, callback: Callback) {
         // An earlier callback in this batch may have removed the handler that this event is for.
-        let Some(mut handler) = self
-            .entries
-            .get_mut(token)
-            .and_then(|entry| entry.handler.take())
-        else {
+        let Some(mut handler) = self.take(token) else {
             return;
         };
         let action = callback(handler.as_mut(), self, token);
         self.put_back(token, handler);
         if let Err(error) = action.and_then(|action| self.apply(token, action)) {
-            log::debug!("a handler failed: {error}");
-            self.remove(token);
+            self.fail(token, &error);
         }
     }
 
@@ -128,6 +113,15 @@ impl Dispatcher {
             Action::Remove => self.remove(token),
         }
         Ok(())
+    }
+
+    fn fail(&mut self, token: Token, error: &io::Error) {
+        log::debug!("a handler failed: {error}");
+        self.remove(token);
+    }
+
+    fn take(&mut self, token: Token) -> Option<Box<dyn Handler>> {
+        self.entries.get_mut(token)?.handler.take()
     }
 
     fn put_back(&mut self, token: Token, handler: Box<dyn Handler>) {

@@ -21,10 +21,7 @@ impl Token {
 
     /// The reverse of [`Self::to_bits`].
     pub const fn from_bits(bits: u64) -> Self {
-        Self {
-            index: bits as u32,
-            generation: (bits >> 32) as u32,
-        }
+        Self { index: bits as u32, generation: (bits >> 32) as u32 }
     }
 }
 
@@ -42,28 +39,19 @@ struct Slot<T> {
 impl<T> Slab<T> {
     /// An empty table that holds `capacity` values before it has to grow.
     pub fn with_capacity(capacity: usize) -> Self {
-        Self {
-            slots: Vec::with_capacity(capacity),
-            vacant: Vec::new(),
-        }
+        Self { slots: Vec::with_capacity(capacity), vacant: Vec::new() }
     }
 
     /// Stores `value`, in a slot that was used before if there is one.
     pub fn insert(&mut self, value: T) -> Token {
         let index = self.vacant.pop().unwrap_or_else(|| {
-            self.slots.push(Slot {
-                generation: 0,
-                value: None,
-            });
+            self.slots.push(Slot { generation: 0, value: None });
             // Each value stands for an fd, and the kernel numbers those in 31 bits.
             (self.slots.len() - 1) as u32
         });
         let slot = &mut self.slots[index as usize];
         slot.value = Some(value);
-        Token {
-            index,
-            generation: slot.generation,
-        }
+        Token { index, generation: slot.generation }
     }
 
     /// The value that `token` was issued for, unless it has been removed.
@@ -87,17 +75,8 @@ impl<T> Slab<T> {
 
     /// The token of every value.
     pub fn tokens(&self) -> Vec<Token> {
-        let occupied = self
-            .slots
-            .iter()
-            .zip(0..)
-            .filter(|(slot, _)| slot.value.is_some());
-        occupied
-            .map(|(slot, index)| Token {
-                index,
-                generation: slot.generation,
-            })
-            .collect()
+        let occupied = self.slots.iter().zip(0..).filter(|(slot, _)| slot.value.is_some());
+        occupied.map(|(slot, index)| Token { index, generation: slot.generation }).collect()
     }
 
     fn slot(&mut self, token: Token) -> Option<&mut Slot<T>> {

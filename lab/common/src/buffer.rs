@@ -21,11 +21,7 @@ impl Buffer {
 
     /// An empty buffer that takes `size` bytes without allocating again.
     pub fn with_room(size: usize) -> Self {
-        Self {
-            bytes: vec![0; size],
-            start: 0,
-            end: 0,
-        }
+        Self { bytes: vec![0; size], start: 0, end: 0 }
     }
 
     /// How much memory the buffer holds on to.
@@ -130,11 +126,7 @@ impl Deref for Buffer {
 
 impl From<&[u8]> for Buffer {
     fn from(bytes: &[u8]) -> Self {
-        Self {
-            bytes: bytes.to_vec(),
-            start: 0,
-            end: bytes.len(),
-        }
+        Self { bytes: bytes.to_vec(), start: 0, end: bytes.len() }
     }
 }
 

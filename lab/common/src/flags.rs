@@ -58,9 +58,7 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
     let hint = "expected HOST:PORT, such as 127.0.0.1:9000 or [::1]:9000";
-    let found = text
-        .to_socket_addrs()
-        .map_err(|error| format!("{error}; {hint}"))?;
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; {hint}"))?;
     // `localhost` names both families, and most clients default to 127.0.0.1.
     found.min_by_key(SocketAddr::is_ipv6).ok_or(hint.into())
 }
@@ -73,9 +71,7 @@ pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
 /// Reads a number of threads.
 pub fn thread_count(text: &str) -> Result<NonZeroUsize, &'static str> {
     let count = text.trim().parse::<NonZeroUsize>().ok();
-    count
-        .filter(|count| count.get() <= 1024)
-        .ok_or("expected a whole number from 1 to 1024")
+    count.filter(|count| count.get() <= 1024).ok_or("expected a whole number from 1 to 1024")
 }
 
 /// The cores that this process may use, or 2 if that is unknown.
@@ -84,10 +80,7 @@ pub fn cores() -> NonZeroUsize {
 }
 
 fn memory_limit(text: &str) -> Result<usize, String> {
-    match parse_size::Config::new()
-        .with_binary()
-        .parse_size(text.trim())
-    {
+    match parse_size::Config::new().with_binary().parse_size(text.trim()) {
         Ok(0) => Ok(usize::MAX),
         Ok(bytes) => Ok(usize::try_from(bytes).unwrap_or(usize::MAX)),
         Err(error) => Err(format!("{error}; expected a size such as 64MiB or 1GiB")),

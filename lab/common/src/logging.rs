@@ -9,11 +9,7 @@ use log::{LevelFilter, Log, Metadata, Record};
 pub(crate) fn start(verbose: bool) {
     // A program that has chosen a logger of its own keeps it.
     if log::set_logger(&Stderr).is_ok() {
-        log::set_max_level(if verbose {
-            LevelFilter::Debug
-        } else {
-            LevelFilter::Warn
-        });
+        log::set_max_level(if verbose { LevelFilter::Debug } else { LevelFilter::Warn });
     }
 }
 

@@ -47,8 +47,18 @@ impl<P: Protocol> Session<P> {
 
     /// Turns requests in `input` into replies in `output` until something stands in the way.
     pub fn respond(&mut self, input: &mut Buffer, output: &mut Buffer) -> Pause {
+        self.respond_within(P::MAX_UNSENT, input, output)
+    }
+
+    /// Like [`Self::respond`], but also counts the output as full once it is past `limit` bytes.
+    pub fn respond_within(
+        &mut self,
+        limit: usize,
+        input: &mut Buffer,
+        output: &mut Buffer,
+    ) -> Pause {
         while !input.is_empty() {
-            if !self.has_room(output) {
+            if output.len() > limit || !self.has_room(output) {
                 return Pause::OutputFull;
             }
             let (unanswered, answered) = (input.len(), output.len());

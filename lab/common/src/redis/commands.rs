@@ -36,12 +36,7 @@ impl LazyLock<'_> {
     #[inline]
     fn lock(&mut self) -> &mut Store {
         // No method of the store can panic half way, so a poisoned lock still guards a valid one.
-        let lock = || {
-            self.shared
-                .store
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
+        let lock = || self.shared.store.lock().unwrap_or_else(PoisonError::into_inner);
         self.guard.get_or_insert_with(lock)
     }
 }
@@ -53,16 +48,8 @@ impl<'a> Batch<'a> {
         version: &'a mut Version,
         output: &'a mut Buffer,
     ) -> Self {
-        let store = LazyLock {
-            shared,
-            guard: None,
-        };
-        Self {
-            store,
-            id,
-            reply: Reply { output, version },
-            executed: 0,
-        }
+        let store = LazyLock { shared, guard: None };
+        Self { store, id, reply: Reply { output, version }, executed: 0 }
     }
 
     pub fn written(&self) -> usize {
@@ -107,8 +94,7 @@ impl<'a> Batch<'a> {
             }
             (b"del", [_, ..]) => {
                 let store = self.store.lock();
-                self.reply
-                    .integer(args.iter().filter(|key| store.remove(key)).count());
+                self.reply.integer(args.iter().filter(|key| store.remove(key)).count());
             }
             (b"incr", [key]) => self.increment(key, 1)?,
             (b"incrby", [key, by]) => self.increment(key, integer(by).ok_or(NOT_AN_INTEGER)?)?,
@@ -137,13 +123,8 @@ impl<'a> Batch<'a> {
 
     fn increment(&mut self, key: &[u8], by: i64) -> Result<(), Error> {
         let store = self.store.lock();
-        let old = store
-            .get(key)
-            .map_or(Some(0), integer)
-            .ok_or(NOT_AN_INTEGER)?;
-        let new = old
-            .checked_add(by)
-            .ok_or("ERR increment or decrement would overflow")?;
+        let old = store.get(key).map_or(Some(0), integer).ok_or(NOT_AN_INTEGER)?;
+        let new = old.checked_add(by).ok_or("ERR increment or decrement would overflow")?;
         store.set(key, itoa::Buffer::new().format(new).as_bytes())?;
         self.reply.integer(new);
         Ok(())
@@ -179,9 +160,7 @@ impl<'a> Batch<'a> {
     fn client(&mut self, what: &[u8], args: &[Word]) -> Result<(), Error> {
         match (lowercase(what, &mut [0; 16]), args) {
             (b"id", []) => self.reply.integer(self.id.0),
-            (b"info", []) => self
-                .reply
-                .text(&format!("id={} thread={}\n", self.id, thread_name())),
+            (b"info", []) => self.reply.text(&format!("id={} thread={}\n", self.id, thread_name())),
             (known @ (b"id" | b"info"), _) => {
                 return Err(wrong_arity(&[b"client|", known].concat()));
             }
@@ -199,19 +178,13 @@ impl<'a> Batch<'a> {
         if names.is_empty() {
             return Err(wrong_arity(b"config|get"));
         }
-        let is_known = |name: &Word| {
-            SETTINGS
-                .iter()
-                .any(|(known, _)| name.eq_ignore_ascii_case(known))
-        };
+        let is_known =
+            |name: &Word| SETTINGS.iter().any(|(known, _)| name.eq_ignore_ascii_case(known));
         if !names.iter().all(is_known) {
             return Err("ERR CONFIG GET knows only 'save' and 'appendonly' here".into());
         }
         let asked = SETTINGS.iter().filter_map(|(known, value)| {
-            Some((
-                names.iter().find(|name| name.eq_ignore_ascii_case(known))?,
-                value,
-            ))
+            Some((names.iter().find(|name| name.eq_ignore_ascii_case(known))?, value))
         });
         self.reply.map(asked.clone().count());
         for (name, value) in asked {
@@ -265,10 +238,7 @@ impl<'a> Batch<'a> {
 
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
-        self.store
-            .shared
-            .commands_processed
-            .fetch_add(self.executed, Relaxed);
+        self.store.shared.commands_processed.fetch_add(self.executed, Relaxed);
     }
 }
 
@@ -300,10 +270,7 @@ fn excerpt(word: &[u8]) -> std::borrow::Cow<'_, str> {
 }
 
 fn wrong_arity(command: &[u8]) -> Error {
-    Error(format!(
-        "ERR wrong number of arguments for '{}' command",
-        excerpt(command)
-    ))
+    Error(format!("ERR wrong number of arguments for '{}' command", excerpt(command)))
 }
 
 fn unknown_subcommand(name: &[u8]) -> Error {

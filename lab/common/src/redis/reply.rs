@@ -25,8 +25,7 @@ impl Reply<'_> {
 
     /// `message` may quote a client, whose line breaks must not be taken for the end of the reply.
     pub fn error(&mut self, message: &str) {
-        self.output
-            .extend(format!("-{}\r\n", message.replace(['\r', '\n'], " ")).as_bytes());
+        self.output.extend(format!("-{}\r\n", message.replace(['\r', '\n'], " ")).as_bytes());
     }
 
     #[inline]
@@ -76,8 +75,7 @@ impl Reply<'_> {
     #[inline]
     fn header(&mut self, marker: u8, number: impl itoa::Integer) {
         self.output.extend(&[marker]);
-        self.output
-            .extend(itoa::Buffer::new().format(number).as_bytes());
+        self.output.extend(itoa::Buffer::new().format(number).as_bytes());
         self.output.extend(b"\r\n");
     }
 }

@@ -53,10 +53,7 @@ impl Parser {
         input: &'a [u8],
         mut found: impl FnMut(&'a [u8]),
     ) -> Result<usize, Stop> {
-        let mut cursor = Cursor {
-            input,
-            at: self.checked as usize,
-        };
+        let mut cursor = Cursor { input, at: self.checked as usize };
         let count = match self.checked {
             0 => cursor.word_count()?,
             _ => self.words_left as usize,
@@ -113,19 +110,14 @@ impl<'a> Cursor<'a> {
         if *self.input.get(self.at).ok_or(Stop::Incomplete)? != b'$' {
             return Err(Stop::Invalid("expected '$'"));
         }
-        let length = self
-            .header()?
-            .and_then(|length| usize::try_from(length).ok());
+        let length = self.header()?.and_then(|length| usize::try_from(length).ok());
         let length = length.ok_or(Stop::Invalid("invalid bulk length"))?;
         // The declared length is enough to refuse it. Nothing is set aside on a client's word.
         if length > MAX_REQUEST.saturating_sub(self.at + 2) || self.at > MAX_REQUEST {
-            return Err(Stop::Invalid(
-                "invalid bulk length: a request is at most 64 MiB",
-            ));
+            return Err(Stop::Invalid("invalid bulk length: a request is at most 64 MiB"));
         }
-        let (word, rest) = self.input[self.at..]
-            .split_at_checked(length)
-            .ok_or(Stop::Incomplete)?;
+        let (word, rest) =
+            self.input[self.at..].split_at_checked(length).ok_or(Stop::Incomplete)?;
         self.at += match rest {
             [b'\r', b'\n', ..] => length + 2,
             [b'\n', ..] => length + 1,
@@ -140,11 +132,7 @@ impl<'a> Cursor<'a> {
     fn header(&mut self) -> Result<Option<i64>, Stop> {
         let rest = &self.input[self.at..];
         let Some(end) = rest.iter().take(MAX_HEADER).position(|&byte| byte == b'\n') else {
-            return if rest.len() < MAX_HEADER {
-                Err(Stop::Incomplete)
-            } else {
-                Ok(None)
-            };
+            return if rest.len() < MAX_HEADER { Err(Stop::Incomplete) } else { Ok(None) };
         };
         self.at += end + 1;
         let digits = &rest[1..end];

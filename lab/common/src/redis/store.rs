@@ -26,19 +26,12 @@ struct Entry {
 
 impl Store {
     pub fn new(limit: usize) -> Self {
-        Self {
-            entries: HashTable::new(),
-            hasher: RandomState::default(),
-            used: 0,
-            limit,
-        }
+        Self { entries: HashTable::new(), hasher: RandomState::default(), used: 0, limit }
     }
 
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
-        let entry = self
-            .entries
-            .find(self.hasher.hash_one(key), |entry| *entry.key == *key)?;
+        let entry = self.entries.find(self.hasher.hash_one(key), |entry| *entry.key == *key)?;
         Some(&entry.value)
     }
 
@@ -56,12 +49,8 @@ impl Store {
         match existing {
             Some(entry) => entry.value.assign(value),
             None => {
-                let entry = Entry {
-                    key: key.into(),
-                    value: value.into(),
-                };
-                self.entries
-                    .insert_unique(hash, entry, |entry| self.hasher.hash_one(&*entry.key));
+                let entry = Entry { key: key.into(), value: value.into() };
+                self.entries.insert_unique(hash, entry, |entry| self.hasher.hash_one(&*entry.key));
             }
         }
         self.used = used;
@@ -76,8 +65,7 @@ impl Store {
         };
         self.used -= ENTRY_COST + key.len() + found.remove().0.value.len();
         if self.entries.len() < self.entries.capacity() / 8 {
-            self.entries
-                .shrink_to_fit(|entry| self.hasher.hash_one(&*entry.key));
+            self.entries.shrink_to_fit(|entry| self.hasher.hash_one(&*entry.key));
         }
         true
     }
@@ -114,10 +102,7 @@ impl From<&[u8]> for Bytes {
         }
         let mut bytes = [0; INLINE];
         bytes[..source.len()].copy_from_slice(source);
-        Self::Inline {
-            len: source.len() as u8,
-            bytes,
-        }
+        Self::Inline { len: source.len() as u8, bytes }
     }
 }
 
