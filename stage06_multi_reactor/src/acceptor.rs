@@ -1,0 +1,63 @@
+//! The listener's handler. To a listening socket, "readable" means that a client is waiting.
+
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use crate::dispatcher::Dispatcher;
+use crate::handler::{Action, Handler};
+use crate::listener::Listener;
+use crate::token::Token;
+
+/// A burst of new clients gets this many accepts before the old ones have their turn again. The
+/// listener is level-triggered, so the rest are reported by the next wait.
+const ACCEPTS_PER_TURN: usize = 64;
+
+type OnClient = dyn FnMut(TcpStream, &mut Dispatcher) -> io::Result<()>;
+
+/// Accepts clients, and leaves it to a closure what becomes of them.
+pub struct Acceptor {
+    listener: Listener,
+    on_client: Box<OnClient>,
+}
+
+impl Acceptor {
+    /// `on_client` is given each new socket, already nonblocking.
+    pub fn new(
+        listener: Listener,
+        on_client: impl FnMut(TcpStream, &mut Dispatcher) -> io::Result<()> + 'static,
+    ) -> Self {
+        Self { listener, on_client: Box::new(on_client) }
+    }
+
+    fn accept_up_to(&mut self, count: usize, dispatcher: &mut Dispatcher) {
+        for _ in 0..count {
+            let Some(stream) = self.listener.accept() else {
+                break;
+            };
+            // Returning this error would remove the acceptor, all for the sake of one client.
+            if let Err(error) = (self.on_client)(stream, dispatcher) {
+                log::debug!("dropped a new client: {error}");
+            }
+        }
+    }
+}
+
+impl Handler for Acceptor {
+    fn on_readable(&mut self, dispatcher: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        self.accept_up_to(ACCEPTS_PER_TURN, dispatcher);
+        Ok(Action::Keep)
+    }
+
+    /// Clients in the kernel's queue believe they are connected, and may have sent requests.
+    fn on_wind_down(&mut self, dispatcher: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        self.accept_up_to(nix::libc::SOMAXCONN as usize, dispatcher);
+        Ok(Action::Remove)
+    }
+}
+
+impl AsFd for Acceptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.listener.as_fd()
+    }
+}

@@ -1,0 +1,59 @@
+//! The Handler: owns one fd, and knows what to do when that fd is ready.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use crate::clock::Moment;
+use crate::demultiplexer::Interest;
+use crate::dispatcher::Dispatcher;
+use crate::token::Token;
+
+/// What a callback wants next. The dispatcher carries it out, so a handler never closes itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Go on as before.
+    Keep,
+    /// Watch the fd for this from now on.
+    Watch(Interest),
+    /// Stop watching the fd, and drop the handler.
+    Remove,
+}
+
+/// The callbacks for one fd. They must not block, and one that fails removes its handler.
+///
+/// A handler need not be `Send`: it stays on one loop for life, and so needs no lock.
+pub trait Handler: AsFd {
+    /// A read would not block.
+    fn on_readable(&mut self, dispatcher: &mut Dispatcher, token: Token) -> io::Result<Action>;
+
+    /// A write would not block.
+    fn on_writable(&mut self, _: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        Ok(Action::Keep)
+    }
+
+    /// The fd has failed or hung up, and there is nothing to read or write first. epoll cannot
+    /// be told to keep quiet about this, so a handler that stays would spin the loop.
+    fn on_error(&mut self, _: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        Ok(Action::Remove)
+    }
+
+    /// When to call `on_deadline`. The dispatcher asks again after every callback.
+    fn deadline(&self) -> Moment {
+        Moment::NEVER
+    }
+
+    /// The deadline has passed. A handler that stays must name a later one.
+    fn on_deadline(&mut self, _: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        Ok(Action::Remove)
+    }
+
+    /// Another thread has called this handler's [`Dispatcher::waker`].
+    fn on_wake(&mut self, _: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        Ok(Action::Keep)
+    }
+
+    /// The loop is winding down. A handler may stay to finish what it owes.
+    fn on_wind_down(&mut self, _: &mut Dispatcher, _: Token) -> io::Result<Action> {
+        Ok(Action::Remove)
+    }
+}
