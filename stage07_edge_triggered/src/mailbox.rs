@@ -1,0 +1,51 @@
+//! How other threads reach a loop. It sleeps in `epoll_wait`, where only an fd can wake it.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{io, mem};
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+/// A queue of messages, and an eventfd that is readable while any are waiting.
+pub struct Mailbox<T> {
+    messages: Mutex<Vec<T>>,
+    bell: EventFd,
+}
+
+impl<T> Mailbox<T> {
+    pub fn new() -> io::Result<Self> {
+        let bell = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
+        Ok(Self { messages: Mutex::default(), bell })
+    }
+
+    /// Leaves a message, from any thread.
+    pub fn send(&self, message: T) {
+        let mut messages = self.lock();
+        messages.push(message);
+        // If there were messages already, whoever left the first has rung, or is about to.
+        let is_first = messages.len() == 1;
+        drop(messages);
+        if is_first {
+            self.bell.write(1).expect("only a count of 2^64 fills an eventfd");
+        }
+    }
+
+    /// Takes every message, oldest first.
+    pub fn receive(&self) -> Vec<T> {
+        // Silence the bell first. The other way round, a message that arrived between the two
+        // steps would be left in the queue with its ring wiped out. The read fails only if the
+        // bell is silent already.
+        let _ = self.bell.read();
+        mem::take(&mut self.lock())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<T>> {
+        self.messages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> AsFd for Mailbox<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+}
