@@ -1,5 +1,39 @@
 //! The `workbook` command.
 
 mod page;
+mod serve;
+mod stage;
 
-fn main() {}
+use std::fmt;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Run, compare, trace and check seven models of a Linux server, and build them yourself
+#[derive(Parser)]
+#[command(name = "workbook", version, after_help = "Example: workbook compare")]
+enum Command {
+    Serve(serve::Args),
+}
+
+/// An error in what the user asked for, as opposed to one in doing it.
+#[derive(Debug)]
+pub struct Misuse(pub String);
+
+impl fmt::Display for Misuse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Misuse {}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(args) => serve::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
+    })
+}
