@@ -42,25 +42,15 @@ impl DevTools {
         ours.set_read_timeout(Some(Duration::from_secs(60)))?;
         // Chromium reads fd 3 and writes fd 4, and a shell is the shortest way to set those.
         let chromium = Command::new("sh")
-            .args([
-                "-c",
-                r#"exec chromium "$@" 3<&0 4>&0 </dev/null >/dev/null 2>&1"#,
-                "sh",
-            ])
+            .args(["-c", r#"exec chromium "$@" 3<&0 4>&0 </dev/null >/dev/null 2>&1"#, "sh"])
             .args(FLAGS)
             .args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"))
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .stdin(OwnedFd::from(theirs))
             .spawn()?;
         let pipe = BufReader::new(ours);
-        let mut tools = Self {
-            chromium,
-            pipe,
-            session: None,
-            calls: 0,
-            events: Vec::new(),
-            _profile: profile,
-        };
+        let mut tools =
+            Self { chromium, pipe, session: None, calls: 0, events: Vec::new(), _profile: profile };
         let tab = (tools.call("Target.createTarget", json!({ "url": "about:blank" })))
             .context("Chromium did not start: is `chromium` on PATH?")?;
         let attach = json!({ "targetId": tab["targetId"], "flatten": true });
@@ -74,19 +64,11 @@ impl DevTools {
         if let Some(session) = &self.session {
             request["sessionId"] = session.clone();
         }
-        self.pipe
-            .get_mut()
-            .write_all(format!("{request}\0").as_bytes())?;
+        self.pipe.get_mut().write_all(format!("{request}\0").as_bytes())?;
         loop {
-            let mut message = self
-                .receive()
-                .with_context(|| format!("no reply to {method}"))?;
+            let mut message = self.receive().with_context(|| format!("no reply to {method}"))?;
             if message["id"] == self.calls {
-                ensure!(
-                    message["error"].is_null(),
-                    "{method} failed: {}",
-                    message["error"]
-                );
+                ensure!(message["error"].is_null(), "{method} failed: {}", message["error"]);
                 return Ok(message["result"].take());
             }
             self.events.push(message);

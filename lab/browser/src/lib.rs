@@ -29,9 +29,7 @@ pub struct Browser {
 impl Browser {
     /// Starts the `chromium` on PATH, with a wide, light window.
     pub fn launch() -> Result<Self> {
-        let mut browser = Self {
-            tab: DevTools::launch()?,
-        };
+        let mut browser = Self { tab: DevTools::launch()? };
         for domain in ["Page", "Runtime", "Log"] {
             browser.tab.call(&format!("{domain}.enable"), json!({}))?;
         }
@@ -47,11 +45,7 @@ impl Browser {
     /// Loads an address, and waits until it has loaded.
     pub fn visit(&mut self, url: &str) -> Result<()> {
         let reply = self.tab.call("Page.navigate", json!({ "url": url }))?;
-        ensure!(
-            reply["errorText"].is_null(),
-            "cannot load {url}: {}",
-            reply["errorText"]
-        );
+        ensure!(reply["errorText"].is_null(), "cannot load {url}: {}", reply["errorText"]);
         let loaded = "new Promise(done => document.readyState == 'complete'
             ? done() : addEventListener('load', () => done()))";
         self.eval(loaded).map(drop)
@@ -61,21 +55,14 @@ impl Browser {
     pub fn eval(&mut self, script: &str) -> Result<Value> {
         let request = json!({ "expression": script, "returnByValue": true, "awaitPromise": true });
         let mut reply = self.tab.call("Runtime.evaluate", request)?;
-        ensure!(
-            reply["exceptionDetails"].is_null(),
-            "`{script}` threw {}",
-            reply["result"]
-        );
+        ensure!(reply["exceptionDetails"].is_null(), "`{script}` threw {}", reply["result"]);
         Ok(reply["result"]["value"].take())
     }
 
     /// Presses a key, named as in `KeyboardEvent.key`.
     pub fn press(&mut self, key: &str) -> Result<()> {
         for motion in ["keyDown", "keyUp"] {
-            self.tab.call(
-                "Input.dispatchKeyEvent",
-                json!({ "type": motion, "key": key }),
-            )?;
+            self.tab.call("Input.dispatchKeyEvent", json!({ "type": motion, "key": key }))?;
         }
         Ok(())
     }
@@ -84,9 +71,7 @@ impl Browser {
     pub fn resize(&mut self, width: u32, height: u32) -> Result<()> {
         let size =
             json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
-        self.tab
-            .call("Emulation.setDeviceMetricsOverride", size)
-            .map(drop)
+        self.tab.call("Emulation.setDeviceMetricsOverride", size).map(drop)
     }
 
     /// Sets the reader's colour scheme: `light` or `dark`.
@@ -105,10 +90,7 @@ impl Browser {
                 || details["entry"]["level"] == "error"
         };
         let events = self.tab.events.drain(..);
-        Ok(events
-            .filter(is_error)
-            .map(|event| event["params"].to_string())
-            .collect())
+        Ok(events.filter(is_error).map(|event| event["params"].to_string()).collect())
     }
 
     /// Whether the page is wider than the window, so that it scrolls sideways.
@@ -119,10 +101,8 @@ impl Browser {
 
     /// Saves a PNG of the whole page.
     pub fn screenshot(&mut self, file: impl AsRef<Path>) -> Result<()> {
-        let reply = self.tab.call(
-            "Page.captureScreenshot",
-            json!({ "captureBeyondViewport": true }),
-        )?;
+        let reply =
+            self.tab.call("Page.captureScreenshot", json!({ "captureBeyondViewport": true }))?;
         let png = BASE64_STANDARD.decode(reply["data"].as_str().context("no screenshot")?)?;
         Ok(fs::write(file, png)?)
     }
@@ -135,14 +115,9 @@ impl Browser {
             for scheme in ["dark", "light"] {
                 self.resize(width, 800)?;
                 self.prefer(scheme)?;
-                self.screenshot(format!(
-                    "{}-{shape}-{scheme}.png",
-                    prefix.as_ref().display()
-                ))?;
+                self.screenshot(format!("{}-{shape}-{scheme}.png", prefix.as_ref().display()))?;
                 if self.overflows()? {
-                    problems.push(format!(
-                        "the page scrolls sideways when {shape} and {scheme}"
-                    ));
+                    problems.push(format!("the page scrolls sideways when {shape} and {scheme}"));
                 }
             }
         }

@@ -4,6 +4,7 @@
 //! many at once to a [`Subject`], and returns a [`Report`] for each.
 
 mod basics;
+mod model;
 mod report;
 mod runner;
 mod scene;
@@ -85,16 +86,17 @@ impl From<Diagnosis> for Stop {
 
 /// Fails a check unless `holds`.
 pub fn require(holds: bool, expected: impl Display, seen: impl Display) -> Outcome {
-    if holds {
-        Ok(())
-    } else {
-        Err(Mismatch::new(expected, seen).into())
-    }
+    if holds { Ok(()) } else { Err(Mismatch::new(expected, seen).into()) }
 }
 
 /// Every check.
 pub fn all() -> impl Iterator<Item = &'static Check> {
-    TOPICS.iter().copied().flatten()
+    TOPICS.iter().copied().flatten().chain(of_models())
+}
+
+/// The checks that tell one model from another.
+pub fn of_models() -> impl Iterator<Item = &'static Check> {
+    model::TOPICS.iter().copied().flatten()
 }
 
 /// The checks that stage number `stage` must pass.

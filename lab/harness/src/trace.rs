@@ -14,6 +14,7 @@
 mod call;
 mod decode;
 mod follow;
+mod identify;
 mod ptrace;
 mod record;
 #[cfg(test)]
@@ -35,6 +36,7 @@ use nix::unistd::{Pid, gettid};
 
 pub use call::{Action, Call, Change, File, Multiplexer, Ready, Thread, Trace};
 use follow::Follower;
+pub use identify::{connect_identified, listening_sockets};
 use record::Recorder;
 
 /// Breaks the tracing thread out of its wait. Nothing else here uses it, and its default is to be
@@ -91,12 +93,7 @@ impl Tracer {
         let (attached, outcome) = mpsc::channel();
         let follower = Follower::new(server, Arc::clone(&shared), recorder, attached);
         let thread = Some(thread::spawn(move || (gettid(), follower.run())));
-        let tracer = Self {
-            server,
-            shared,
-            started,
-            thread,
-        };
+        let tracer = Self { server, shared, started, thread };
         match outcome.recv_timeout(Duration::from_secs(10)) {
             Ok(outcome) => outcome.map(|()| tracer).map_err(Denied),
             Err(_) => Err(Denied(Errno::ETIMEDOUT)),
@@ -120,9 +117,7 @@ impl Tracer {
         let mut asleep_at = None;
         while Instant::now() < deadline {
             let count = self.count();
-            let asleep = tracee::threads(self.server)
-                .into_iter()
-                .all(tracee::is_asleep);
+            let asleep = tracee::threads(self.server).into_iter().all(tracee::is_asleep);
             if asleep && asleep_at == Some(count) {
                 return true;
             }
@@ -165,11 +160,7 @@ impl Drop for Tracer {
 fn catch_nudges() -> nix::Result<()> {
     extern "C" fn do_nothing(_: i32) {}
     // Without SA_RESTART, so that the wait fails with EINTR.
-    let action = SigAction::new(
-        SigHandler::Handler(do_nothing),
-        SaFlags::empty(),
-        SigSet::empty(),
-    );
+    let action = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
     // SAFETY: a handler that does nothing is safe wherever it interrupts.
     unsafe { signal::sigaction(NUDGE, &action) }.map(drop)
 }

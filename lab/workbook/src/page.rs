@@ -29,10 +29,7 @@ mod tests {
         let name = r#""><script>{{ 6 * 7 }}"#;
         let template = r#"<p title="{{ name }}">{{ name }}</p>"#;
         let page = super::render(name, template, &json!({ "name": name })).unwrap();
-        assert_eq!(
-            page.matches("&quot;&gt;&lt;script&gt;{{ 6 * 7 }}").count(),
-            3
-        );
+        assert_eq!(page.matches("&quot;&gt;&lt;script&gt;{{ 6 * 7 }}").count(), 3);
         assert!(!page.contains("<script>"));
     }
 }

@@ -45,6 +45,23 @@ pub struct Call {
 }
 
 impl Call {
+    /// The files that this call reported ready, if it is a wait.
+    pub fn ready(&self) -> &[Ready] {
+        match &self.action {
+            Action::Wait { ready, .. } => ready,
+            _ => &[],
+        }
+    }
+
+    /// The file that this call reads, writes, shuts down or closes.
+    pub fn touches(&self) -> Option<File> {
+        use Action::{Close, Read, Shutdown, Write};
+        match self.action {
+            Read(file) | Write(file) | Shutdown(file) | Close(file) => Some(file),
+            _ => None,
+        }
+    }
+
     /// The file on which this call moved at least one byte, in either direction.
     pub fn moved_bytes_on(&self) -> Option<File> {
         match (&self.action, self.result) {
@@ -87,12 +104,14 @@ pub enum Action {
         /// The events and modes asked for.
         flags: EpollFlags,
     },
+    /// Asks for the time, on a machine where that takes a system call.
+    ReadClock,
     /// Sleeps for a given time.
     Sleep,
-    /// Waits on a futex: for a lock, a condition variable or a channel.
-    Park,
-    /// Wakes threads that are parked.
-    Unpark,
+    /// Waits on the futex at this address: for a lock, a condition variable or a channel.
+    Park(u64),
+    /// Wakes threads that are parked at this address.
+    Unpark(u64),
     /// Starts a thread or a process, whose id is the result.
     Spawn,
     /// Ends the thread or the process.

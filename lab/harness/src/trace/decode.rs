@@ -38,9 +38,10 @@ pub fn entry(thread: Pid, number: i64, args: [u64; 6]) -> (&'static str, Action)
         libc::SYS_epoll_pwait => ("epoll_pwait", wait(Epoll, millis(args[3]))),
         libc::SYS_epoll_pwait2 => ("epoll_pwait2", wait(Epoll, timespec(args[3]))),
         libc::SYS_epoll_ctl => ("epoll_ctl", control(thread, args)),
+        libc::SYS_clock_gettime => ("clock_gettime", Action::ReadClock),
         libc::SYS_nanosleep => ("nanosleep", Action::Sleep),
         libc::SYS_clock_nanosleep => ("clock_nanosleep", Action::Sleep),
-        libc::SYS_futex => ("futex", futex(args[1])),
+        libc::SYS_futex => ("futex", futex(args)),
         libc::SYS_clone => ("clone", Action::Spawn),
         libc::SYS_clone3 => ("clone3", Action::Spawn),
         libc::SYS_exit => ("exit", Action::Exit),
@@ -68,14 +69,9 @@ pub fn exit(thread: Pid, action: &mut Action, args: [u64; 6], value: u64) {
                 Multiplexer::Poll => poll_array(thread, args),
                 Multiplexer::Epoll => epoll_events(thread, args, value),
             };
-            *ready = (reported
-                .into_iter()
-                .filter(|(_, events)| !events.is_empty()))
-            .map(|(fd, events)| Ready {
-                file: file(thread, fd),
-                events,
-            })
-            .collect();
+            *ready = (reported.into_iter().filter(|(_, events)| !events.is_empty()))
+                .map(|(fd, events)| Ready { file: file(thread, fd), events })
+                .collect();
         }
         _ => {}
     }
@@ -88,12 +84,7 @@ fn wait(thread: Pid, with: Multiplexer, timeout: Option<Duration>, args: [u64; 6
         Multiplexer::Epoll => Vec::new(),
     };
     let watched = fds.into_iter().map(|(fd, _)| file(thread, fd)).collect();
-    Action::Wait {
-        with,
-        timeout,
-        watched,
-        ready: Vec::new(),
-    }
+    Action::Wait { with, timeout, watched, ready: Vec::new() }
 }
 
 fn control(thread: Pid, [_, operation, fd, event, ..]: [u64; 6]) -> Action {
@@ -103,11 +94,7 @@ fn control(thread: Pid, [_, operation, fd, event, ..]: [u64; 6]) -> Action {
         _ => Change::Delete,
     };
     let flags = i32::from_ne_bytes(field(&memory(thread, event, 4), 0));
-    Action::Control {
-        change,
-        file: file(thread, fd),
-        flags: EpollFlags::from_bits_retain(flags),
-    }
+    Action::Control { change, file: file(thread, fd), flags: EpollFlags::from_bits_retain(flags) }
 }
 
 /// One end of a splice is a pipe. The other is the one that matters.
@@ -118,18 +105,16 @@ fn splice(thread: Pid, [from, _, to, ..]: [u64; 6]) -> Action {
     }
 }
 
-fn futex(operation: u64) -> Action {
+fn futex([address, operation, ..]: [u64; 6]) -> Action {
     match operation as i32 & libc::FUTEX_CMD_MASK {
-        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => Action::Park,
-        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => Action::Unpark,
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => Action::Park(address),
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => Action::Unpark(address),
         _ => Action::Other,
     }
 }
 
 fn millis(timeout: u64) -> Option<Duration> {
-    u64::try_from(timeout as i32)
-        .ok()
-        .map(Duration::from_millis)
+    u64::try_from(timeout as i32).ok().map(Duration::from_millis)
 }
 
 /// Reads a `timespec` or a `timeval`: seconds, then a fraction in units of `nanos`.
@@ -155,39 +140,25 @@ fn select_sets(thread: Pid, [count, read, write, ..]: [u64; 6]) -> Vec<(u64, Epo
 
 /// The fds in poll's array, each with its `revents`, whose bits are the same as epoll's.
 fn poll_array(thread: Pid, [array, count, ..]: [u64; 6]) -> Vec<(u64, EpollFlags)> {
-    let bytes = memory(
-        thread,
-        array,
-        count.min(MOST_FILES) as usize * size_of::<pollfd>(),
-    );
+    let bytes = memory(thread, array, count.min(MOST_FILES) as usize * size_of::<pollfd>());
     let entry = |bytes: &[u8]| {
         let fd = u64::try_from(i32::from_ne_bytes(field(bytes, 0))).ok()?;
         let events = u16::from_ne_bytes(field(bytes, offset_of!(pollfd, revents)));
         Some((fd, EpollFlags::from_bits_retain(events.into())))
     };
-    bytes
-        .chunks(size_of::<pollfd>())
-        .filter_map(entry)
-        .collect()
+    bytes.chunks(size_of::<pollfd>()).filter_map(entry).collect()
 }
 
 /// An epoll event carries a token of the server's choosing. The kernel knows whose it is.
 fn epoll_events(thread: Pid, [epoll, array, ..]: [u64; 6], count: u64) -> Vec<(u64, EpollFlags)> {
     let fds = tracee::fds_by_token(thread, epoll);
-    let bytes = memory(
-        thread,
-        array,
-        count.min(MOST_FILES) as usize * size_of::<epoll_event>(),
-    );
+    let bytes = memory(thread, array, count.min(MOST_FILES) as usize * size_of::<epoll_event>());
     let entry = |bytes: &[u8]| {
         let token = u64::from_ne_bytes(field(bytes, offset_of!(epoll_event, u64)));
         let events = EpollFlags::from_bits_retain(i32::from_ne_bytes(field(bytes, 0)));
         Some((*fds.get(&token)?, events))
     };
-    bytes
-        .chunks(size_of::<epoll_event>())
-        .filter_map(entry)
-        .collect()
+    bytes.chunks(size_of::<epoll_event>()).filter_map(entry).collect()
 }
 
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {

@@ -31,13 +31,7 @@ impl Follower {
         recorder: Option<Recorder>,
         attached: Sender<nix::Result<()>>,
     ) -> Self {
-        Self {
-            server,
-            shared,
-            recorder,
-            unseen: HashSet::new(),
-            attached: Some(attached),
-        }
+        Self { server, shared, recorder, unseen: HashSet::new(), attached: Some(attached) }
     }
 
     /// Must be all that its thread does: it is the thread's end that detaches from the server.
@@ -60,15 +54,9 @@ impl Follower {
             let mut threads = tracee::threads(self.server);
             threads.retain(|&thread| known.insert(thread));
             if threads.is_empty() {
-                return if self.unseen.is_empty() {
-                    Err(Errno::ESRCH)
-                } else {
-                    Ok(())
-                };
+                return if self.unseen.is_empty() { Err(Errno::ESRCH) } else { Ok(()) };
             }
-            threads
-                .into_iter()
-                .try_for_each(|thread| self.seize(thread))?;
+            threads.into_iter().try_for_each(|thread| self.seize(thread))?;
         }
     }
 

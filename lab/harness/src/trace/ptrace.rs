@@ -96,12 +96,7 @@ pub fn syscall(thread: Pid) -> nix::Result<Syscall> {
     let mut info = Info::default();
     // SAFETY: the kernel writes at most the size that we pass, and any bytes are a valid `Info`.
     Errno::result(unsafe {
-        libc::ptrace(
-            GET_SYSCALL_INFO as _,
-            thread.as_raw(),
-            size_of::<Info>(),
-            &raw mut info,
-        )
+        libc::ptrace(GET_SYSCALL_INFO as _, thread.as_raw(), size_of::<Info>(), &raw mut info)
     })?;
     let [first, args @ ..] = info.words;
     Ok(match (info.op, first as i64) {

@@ -25,19 +25,13 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(started: Instant) -> Self {
-        Self {
-            started,
-            trace: Trace::default(),
-            latest: HashMap::new(),
-            open: HashMap::new(),
-        }
+        Self { started, trace: Trace::default(), latest: HashMap::new(), open: HashMap::new() }
     }
 
     /// Notes a thread that was there before us, and the call that we are about to interrupt.
     pub fn found(&mut self, thread: Pid) {
         self.describe(thread);
-        self.latest
-            .extend(tracee::current_call(thread).map(|number| (thread, number)));
+        self.latest.extend(tracee::current_call(thread).map(|number| (thread, number)));
     }
 
     pub fn record(&mut self, thread: Pid, syscall: Syscall) {
@@ -67,14 +61,7 @@ impl Recorder {
         let (name, action) = decode::entry(thread, *latest, args);
         let began = self.started.elapsed();
         self.open.insert(thread, (self.trace.calls.len(), args));
-        self.trace.calls.push(Call {
-            thread,
-            name,
-            action,
-            began,
-            ended: None,
-            result: None,
-        });
+        self.trace.calls.push(Call { thread, name, action, began, ended: None, result: None });
     }
 
     fn leave(&mut self, thread: Pid, result: Result<u64, Errno>) {
@@ -94,8 +81,6 @@ impl Recorder {
     }
 
     fn describe(&mut self, thread: Pid) {
-        self.trace
-            .threads
-            .extend(tracee::describe(thread).map(|about| (thread, about)));
+        self.trace.threads.extend(tracee::describe(thread).map(|about| (thread, about)));
     }
 }

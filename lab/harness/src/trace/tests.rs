@@ -22,14 +22,8 @@ impl Script {
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let theirs = OwnedFd::from(theirs);
         let mut command = Command::new("sh");
-        command
-            .args(["-c", script])
-            .stdin(theirs.try_clone().unwrap())
-            .stdout(theirs);
-        Self {
-            child: command.spawn().unwrap(),
-            socket,
-        }
+        command.args(["-c", script]).stdin(theirs.try_clone().unwrap()).stdout(theirs);
+        Self { child: command.spawn().unwrap(), socket }
     }
 
     fn pid(&self) -> Pid {
@@ -53,12 +47,7 @@ const ECHO: &str = "while read -r line; do echo $line; done";
 
 fn writers(trace: &Trace) -> Vec<Pid> {
     let echoed = |call: &&Call| matches!(call.action, Action::Write(File::Socket(_)));
-    trace
-        .calls
-        .iter()
-        .filter(echoed)
-        .map(|call| call.thread)
-        .collect()
+    trace.calls.iter().filter(echoed).map(|call| call.thread).collect()
 }
 
 #[test]
@@ -105,10 +94,7 @@ fn counting_gives_the_same_figure_for_the_same_work_each_time_it_attaches() {
 fn a_server_that_cannot_be_traced_is_denied_and_unharmed() {
     let mut script = Script::start(ECHO);
     let _first = Tracer::counting(script.pid()).unwrap();
-    assert_eq!(
-        Tracer::counting(script.pid()).err(),
-        Some(Denied(Errno::EPERM))
-    );
+    assert_eq!(Tracer::counting(script.pid()).err(), Some(Denied(Errno::EPERM)));
     script.echo();
 }
 
@@ -122,8 +108,5 @@ fn signals_reach_the_server_and_its_exit_status_reaches_its_owner() {
     kill(script.pid(), Signal::SIGTERM).unwrap();
     assert_eq!(script.socket.read(&mut [0]).unwrap(), 0);
     tracer.finish();
-    assert_eq!(
-        script.child.wait().unwrap().signal(),
-        Some(Signal::SIGTERM as i32)
-    );
+    assert_eq!(script.child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
 }
