@@ -3,6 +3,7 @@
 mod page;
 mod serve;
 mod stage;
+mod trace;
 
 use std::fmt;
 use std::process::ExitCode;
@@ -14,6 +15,7 @@ use clap::Parser;
 #[command(name = "workbook", version, after_help = "Example: workbook compare")]
 enum Command {
     Serve(serve::Args),
+    Trace(trace::Args),
 }
 
 /// An error in what the user asked for, as opposed to one in doing it.
@@ -31,6 +33,7 @@ impl std::error::Error for Misuse {}
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
+        Command::Trace(args) => trace::run(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,0 +1,70 @@
+// Position 0 is the whole picture. Position n is the nth step, and the address ends in #n.
+const steps = [...document.querySelectorAll(".step")];
+const scenes = steps.flatMap((step, index) => (step.matches(".scene") ? [index + 1] : []));
+const byId = (id) => document.getElementById(id);
+let position = 0;
+
+function show(wanted) {
+  position = Math.max(0, Math.min(steps.length, wanted));
+  const now = steps[position - 1];
+  steps.forEach((step, index) => {
+    step.classList.toggle("now", step === now);
+    step.classList.toggle("ahead", position > 0 && index >= position);
+  });
+  byId("overview").hidden = position > 0;
+  byId("detail").hidden = position === 0;
+  byId("back").disabled = position === 0;
+  byId("forward").disabled = position === steps.length;
+  byId("count").textContent = `${position} of ${steps.length}`;
+  for (const part of ["where", "call", "thread", "sentence"]) {
+    byId(part).textContent = now?.dataset[part] ?? "";
+  }
+  if (now) reveal(now);
+}
+
+// Scrolls the board alone: scrollIntoView would also move a page that embeds this one.
+function reveal(step) {
+  const board = byId("board");
+  const view = board.getBoundingClientRect();
+  const top = view.top + document.querySelector("header").offsetHeight;
+  const box = step.getBoundingClientRect();
+  const column = (step.closest("section") ?? step).getBoundingClientRect();
+  if (step.matches(".scene")) {
+    // Bring the whole scene into view, or at least its start.
+    const bottom = step.parentElement.nextElementSibling.getBoundingClientRect().bottom;
+    board.scrollBy(-board.scrollLeft, Math.min(box.top - top, Math.max(0, bottom - view.bottom)));
+  } else {
+    const down = Math.min(box.top - top - 32, Math.max(0, box.bottom - view.bottom + 32));
+    const wide = column.width > view.width ? box : column;
+    board.scrollBy(Math.min(wide.left - view.left, Math.max(0, wide.right - view.right)), down);
+  }
+}
+
+function go(wanted) {
+  show(wanted);
+  history.replaceState(null, "", `#${position}`);
+}
+
+const keys = {
+  ArrowRight: () => position + 1,
+  ArrowLeft: () => position - 1,
+  ArrowDown: () => scenes.find((start) => start > position) ?? steps.length,
+  ArrowUp: () => scenes.findLast((start) => start < position) ?? 0,
+  Home: () => 0,
+  End: () => steps.length,
+};
+addEventListener("keydown", (event) => {
+  if (!keys[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  go(keys[event.key]());
+});
+byId("back").onclick = () => go(position - 1);
+byId("forward").onclick = () => go(position + 1);
+steps.forEach((step, index) => {
+  step.tabIndex = -1;
+  step.onclick = () => go(index + 1);
+});
+
+const followAddress = () => show(parseInt(location.hash.slice(1)) || 0);
+addEventListener("hashchange", followAddress);
+followAddress();
