@@ -102,6 +102,7 @@ struct Play<'a> {
     job: Duration,
     cast: Cast,
     cues: [Duration; Scene::ALL.len()],
+    rests: Vec<Duration>,
 }
 
 impl<'a> Play<'a> {
@@ -110,7 +111,7 @@ impl<'a> Play<'a> {
         let listeners = listening_sockets(server).into_iter().map(File::Socket);
         cast.extend(listeners.map(|file| (file, Role::Listener)));
         let tracer = Tracer::recording(server.pid())?;
-        Ok(Self { server, tracer, job, cast, cues: Default::default() })
+        Ok(Self { server, tracer, job, cast, cues: Default::default(), rests: Vec::new() })
     }
 
     /// Returns `None` if the machine was so slow that a scene ran into the next.
@@ -137,7 +138,7 @@ impl<'a> Play<'a> {
             && (!has_timers || since(Scene::First, Scene::Silence) < 3 * self.job);
         let trace = self.tracer.finish();
         let (threads, mut scenes) =
-            Story { trace: &trace, cast: &self.cast, cues: self.cues }.tell();
+            Story { trace: &trace, cast: &self.cast, cues: self.cues, rests: &self.rests }.tell();
         scenes[Scene::Meanwhile as usize].outcome = Some(meanwhile);
         scenes[Scene::Silence as usize].outcome = Some(match b.has_news(Duration::ZERO) {
             true => Outcome::good("A timer closes B's connection."),
@@ -180,7 +181,8 @@ impl<'a> Play<'a> {
     }
 
     /// A server that never comes to rest is drawn as it is.
-    fn settle(&self) {
+    fn settle(&mut self) {
         self.tracer.settle(self.job / 4);
+        self.rests.push(self.tracer.now());
     }
 }

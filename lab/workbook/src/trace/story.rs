@@ -2,9 +2,10 @@
 //!
 //! Nothing here knows a stage: the same rules apply to any server.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use harness::trace::{Action, Call, File, Trace};
+use harness::trace::{Action, Call, File, Multiplexer, Trace};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
@@ -21,6 +22,8 @@ pub struct Story<'a> {
     pub cast: &'a Cast,
     /// When each scene began, on the trace's clock.
     pub cues: [Duration; Scene::ALL.len()],
+    /// The times at which the server was left to come to rest.
+    pub rests: &'a [Duration],
 }
 
 /// A step, before it has its scene and its lane.
@@ -37,11 +40,8 @@ impl Story<'_> {
     pub fn tell(&self) -> Performance {
         let threads = self.trace.threads.keys();
         let mut moments: Vec<Moment> = threads.flat_map(|&id| self.moments_of(id)).collect();
-        moments.sort_by_key(|moment| moment.at);
-
-        let mut lanes: Vec<Pid> = moments.iter().map(|moment| moment.thread).collect();
-        lanes.sort_by_key(|&thread| (!self.trace.threads[&thread].is_main, thread));
-        lanes.dedup();
+        self.untangle(&mut moments);
+        let lanes = self.lanes(&moments);
         let lane = |thread| lanes.iter().position(|&other| other == thread);
 
         let mut scenes = Scene::ALL.map(|_| Response::default());
@@ -56,6 +56,38 @@ impl Story<'_> {
             steps.push(Step { thread, wakes: wakes.and_then(lane), then, words });
         }
         (lanes.iter().map(|&thread| self.name(thread)).collect(), scenes)
+    }
+
+    /// Keeps together what a thread does between two sleeps. How such runs interleave is an
+    /// accident of the tracer, which lets one thread through at a time; a cause still comes before
+    /// its effect, because a run begins only after the run that woke it has.
+    fn untangle(&self, moments: &mut [Moment]) {
+        moments.sort_by_key(|moment| moment.at);
+        let mut awake_since = HashMap::new();
+        for moment in moments.iter_mut() {
+            let scene = self.scene_at(moment.at);
+            moment.at = *awake_since.entry((moment.thread, scene as usize)).or_insert(moment.at);
+            if moment.then != Activity::Running {
+                awake_since.remove(&(moment.thread, scene as usize));
+            }
+            if scene == Scene::Idle {
+                moment.at = Duration::ZERO;
+            }
+        }
+        moments.sort_by_key(|moment| (moment.at, moment.thread));
+    }
+
+    /// The main thread, and then each pool (`loop-0`, `loop-1`) in the order in which it appears.
+    fn lanes(&self, moments: &[Moment]) -> Vec<Pid> {
+        let threads = &self.trace.threads;
+        let pool = |thread: &Pid| threads[thread].name.trim_end_matches(char::is_numeric);
+        let mut lanes: Vec<Pid> = moments.iter().map(|moment| moment.thread).collect();
+        lanes.sort_by_cached_key(|thread| {
+            let entrance = moments.iter().position(|moment| pool(&moment.thread) == pool(thread));
+            (!threads[thread].is_main, entrance, *thread)
+        });
+        lanes.dedup();
+        lanes
     }
 
     fn scene_at(&self, time: Duration) -> Scene {
@@ -101,6 +133,12 @@ impl Story<'_> {
         let end = || Some(moment(call.ended?, Activity::Running, words::returns(call, self.cast)?));
         let (first, second) = match &call.action {
             Action::Sleep if self.is_the_slow_job(call) => (begin(Activity::Stuck), end()),
+            // A select or poll on nothing of ours, such as a wait for signals.
+            Action::Wait { with: Multiplexer::Select | Multiplexer::Poll, watched, .. }
+                if !watched.iter().any(|file| self.cast.contains_key(file)) =>
+            {
+                (None, None)
+            }
             Action::Wait { .. } => (begin(Activity::Waiting), end()),
             Action::Accept(_) | Action::Read(_) if self.lasts(call) => {
                 (begin(Activity::Waiting), end())
@@ -118,9 +156,10 @@ impl Story<'_> {
         first.into_iter().chain(second).collect()
     }
 
-    /// Whether a call outlasted its scene. Durations mean nothing under ptrace, but this does.
+    /// Whether the server came to rest in this call. Its duration, under ptrace, would not tell.
     fn lasts(&self, call: &Call) -> bool {
-        call.ended.is_none_or(|end| self.scene_at(end) != self.scene_at(call.began))
+        let span = call.began..call.ended.unwrap_or(Duration::MAX);
+        self.rests.iter().any(|rest| span.contains(rest))
     }
 
     fn is_the_slow_job(&self, call: &Call) -> bool {

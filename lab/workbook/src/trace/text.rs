@@ -13,7 +13,7 @@ pub fn render(recording: &Recording) -> String {
     let mut text = CAST.to_owned();
     for (index, scene) in Scene::ALL.into_iter().enumerate() {
         let heading = format!("{}. {}", index + 1, scene.heading().0);
-        text += &format!("\n{heading}\n{}\n", "=".repeat(heading.len()));
+        text += &format!("\n\n{heading}\n{}\n", "=".repeat(heading.len()));
         for timeline in &recording.timelines {
             text += &response(timeline, &timeline.scenes[index]);
         }
@@ -22,7 +22,7 @@ pub fn render(recording: &Recording) -> String {
 }
 
 fn response(timeline: &Timeline, response: &Response) -> String {
-    let mut text = format!("{}\n", printable(&timeline.title));
+    let mut text = format!("\n{}\n", printable(&timeline.title));
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     for step in &response.steps {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use harness::trace::{Action, Call, Change, File, Multiplexer, Ready};
 use nix::errno::Errno;
@@ -51,22 +52,8 @@ pub fn blocks(call: &Call, cast: &Cast) -> Option<Words> {
     let unfinished = format!("{name}(…)");
     Some(match &call.action {
         Action::Wait { with, timeout, watched, .. } => {
-            let files = list(watched.iter().filter_map(|file| cast.get(file)), ", ");
-            let (label, list, how) = match with {
-                Multiplexer::Epoll => ("epoll", String::new(), "The kernel keeps the list".into()),
-                _ => (
-                    if *with == Multiplexer::Poll { "poll" } else { "select" },
-                    format!("[{files}], "),
-                    format!("It hands the kernel the whole list to scan: {files}"),
-                ),
-            };
-            let (limit, span) = match timeout.map(|timeout| timeout.as_millis()) {
-                Some(ms) => (format!("{ms} ms"), format!(", for at most {ms} ms")),
-                None => ("no timeout".into(), String::new()),
-            };
-            let label = format!("{label}…");
-            let sentence = format!("sleeps until a socket is ready{span}. {how}.");
-            words(Kind::Wait, None, [&label, &format!("{name}({list}{limit})"), &sentence])
+            let watched: Vec<&Role> = watched.iter().filter_map(|file| cast.get(file)).collect();
+            waits(name, *with, *timeout, &watched)
         }
         Action::Accept(_) => {
             let sentence = "sleeps in accept until the next client connects.";
@@ -100,13 +87,13 @@ pub fn returns(call: &Call, cast: &Cast) -> Option<Words> {
         Action::Accept(Some(file)) => {
             let who = cast.get(file)?.client()?;
             let [label, call] = [format!("accept {who:?}"), format!("{name}(listener) = {who:?}")];
-            let sentence = format!("accepts {who:?}'s connection, and gets a socket for it.");
+            let sentence = format!("accepts {who:?}'s connection.");
             Some(words(Kind::Work, Some(who), [&label, &call, &sentence]))
         }
         Action::Accept(None) => {
             let call = format!("{name}(listener) = {:?}", result.err()?);
             let sentence = "tries to accept again, and learns that nobody else is waiting.";
-            Some(words(Kind::Upkeep, None, ["no more", &call, sentence]))
+            Some(words(Kind::Upkeep, None, ["none left", &call, sentence]))
         }
         Action::Read(file) | Action::Write(file) | Action::Shutdown(file) | Action::Close(file) => {
             Some(on_a_client(call, cast.get(file)?.client()?, result))
@@ -118,7 +105,7 @@ pub fn returns(call: &Call, cast: &Cast) -> Option<Words> {
 fn on_a_client(call: &Call, who: Who, result: Result<u64, Errno>) -> Words {
     let (verb, sentence) = match (&call.action, result) {
         (Action::Read(_), Err(Errno::EAGAIN)) => {
-            ("empty", format!("tries to read, but {who:?} has nothing to say just now."))
+            ("empty", format!("looks for input from {who:?}, and finds none."))
         }
         (_, Err(errno)) => ("failed", format!("gets an error on {who:?}: {}.", errno.desc())),
         (Action::Read(_), Ok(0)) => {
@@ -135,6 +122,27 @@ fn on_a_client(call: &Call, who: Who, result: Result<u64, Errno>) -> Words {
     words(kind, Some(who), [&label, &call, &sentence])
 }
 
+fn waits(name: &str, with: Multiplexer, timeout: Option<Duration>, watched: &[&Role]) -> Words {
+    let (limit, until) = match timeout.map(|timeout| timeout.as_millis()) {
+        Some(ms) => {
+            (format!("{ms} ms"), format!("until a socket is ready, or for {ms} ms at most"))
+        }
+        None => ("for ever".into(), "until a socket is ready".into()),
+    };
+    if with == Multiplexer::Epoll {
+        let label =
+            timeout.map_or("epoll…".into(), |time| format!("{:.1} s…", time.as_secs_f32()));
+        let sentence = format!("sleeps in epoll {until}.");
+        return words(Kind::Wait, None, [&label, &format!("{name}({limit})"), &sentence]);
+    }
+    let files = list(watched.iter(), ", ");
+    let verb = if with == Multiplexer::Poll { "poll" } else { "select" };
+    let label = format!("{verb} {}…", watched.len());
+    let sentence =
+        format!("hands the kernel its whole list to scan ({files}), and sleeps {until}.");
+    words(Kind::Wait, None, [&label, &format!("{name}([{files}], {limit})"), &sentence])
+}
+
 fn wakes(name: &str, ready: &[Ready], cast: &Cast) -> Words {
     let known: Vec<(Role, EpollFlags)> =
         ready.iter().filter_map(|ready| Some((*cast.get(&ready.file)?, ready.events))).collect();
@@ -142,6 +150,7 @@ fn wakes(name: &str, ready: &[Ready], cast: &Cast) -> Words {
         list(known.iter().map(|(role, events)| format!("{role}: {}", names(*events))), ", ");
     let (client, label) = match known[..] {
         [] if ready.is_empty() => (None, "timeout".into()),
+        [(Role::Client(who), EpollFlags::EPOLLOUT)] => (Some(who), format!("{who:?} writable")),
         [(Role::Client(who), _)] => (Some(who), format!("{who:?} ready")),
         [(Role::Listener, _)] => (None, "incoming".into()),
         [] | [_] => (None, "woken".into()),
@@ -177,11 +186,11 @@ fn control(change: Change, role: Role, flags: EpollFlags) -> Words {
     let has = |flag| flags.contains(flag);
     let (verb, sentence) = match change {
         Change::Delete if role == Role::Listener => {
-            ("leave", "stops watching the listener.".into())
+            ("unlisten", "stops watching the listener.".into())
         }
         Change::Delete => ("forget", format!("takes {role} out of its epoll set.")),
         Change::Add if has(EpollFlags::EPOLLEXCLUSIVE) => {
-            ("requeue", "watches the listener again, last in line, so the loops take turns.".into())
+            ("listen", "watches the listener again, last in line, so the loops take turns.".into())
         }
         Change::Add if has(EpollFlags::EPOLLONESHOT) => {
             ("arm", format!("registers {role} as one-shot: epoll reports it once, then mutes it."))
