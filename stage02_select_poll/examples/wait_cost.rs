@@ -45,9 +45,7 @@ fn with_select(sockets: &[UnixStream]) -> Result<Cost> {
 }
 
 fn with_poll(sockets: &[UnixStream]) -> Result<Cost> {
-    let entries = sockets
-        .iter()
-        .map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
+    let entries = sockets.iter().map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
     let mut entries: Vec<_> = entries.collect();
     cost_of(|| poll(&mut entries, PollTimeout::NONE).map(|ready| ready as usize))
 }
@@ -80,10 +78,7 @@ fn main() -> Result<()> {
 
     let counts = [10, 100, 1_000, most].map(|count| count.min(most));
     let costs = |call: Call| -> Result<Vec<Cost>> {
-        counts
-            .iter()
-            .map(|&count| call(&sockets[..count]))
-            .collect()
+        counts.iter().map(|&count| call(&sockets[..count])).collect()
     };
     let columns = [
         ("select", costs(with_select)?),

@@ -37,24 +37,17 @@ fn ghost_events(ending: Ending) -> Result<usize> {
     }
     drop(socket);
 
-    (0..WAITS)
-        .map(|_| Ok(epoll.wait(&mut events, EpollTimeout::ZERO)?))
-        .sum()
+    (0..WAITS).map(|_| Ok(epoll.wait(&mut events, EpollTimeout::ZERO)?)).sum()
 }
 
 fn main() -> Result<()> {
     let columns = [
         ("close", ghost_events(Ending::CloseTheOnlyFd)?),
         ("dup, close", ghost_events(Ending::CloseOneOfTwo)?),
-        (
-            "dup, DEL, close",
-            ghost_events(Ending::RemoveThenCloseOneOfTwo)?,
-        ),
+        ("dup, DEL, close", ghost_events(Ending::RemoveThenCloseOneOfTwo)?),
     ];
     let title = format!("{WAITS} waits after closing a socket that has input");
-    Table::new(title, columns)
-        .count("events for the closed fd", |&events| events)
-        .print();
+    Table::new(title, columns).count("events for the closed fd", |&events| events).print();
     Ok(())
 }
 

@@ -76,10 +76,8 @@ fn left_hanging(outcome: &Outcome) -> usize {
 }
 
 fn main() -> Result<()> {
-    let columns = [
-        ("try again", measure(OnEmfile::TryAgain)?),
-        ("reserve fd", measure(OnEmfile::Shed)?),
-    ];
+    let columns =
+        [("try again", measure(OnEmfile::TryAgain)?), ("reserve fd", measure(OnEmfile::Shed)?)];
     let title = format!(
         "{CLIENTS} clients, room for {ROOM}; a spinning loop is stopped after {LIMIT_MS} ms"
     );

@@ -64,10 +64,7 @@ fn measure(policy: WriteInterest) -> Result<Outcome> {
 fn main() -> Result<()> {
     let columns = [
         ("EPOLLOUT always", measure(WriteInterest::Always)?),
-        (
-            "while output waits",
-            measure(WriteInterest::WhileOutputWaits)?,
-        ),
+        ("while output waits", measure(WriteInterest::WhileOutputWaits)?),
     ];
     let title =
         format!("One request, then silence; a spinning loop is stopped after {LIMIT_MS} ms");

@@ -91,10 +91,8 @@ impl Handler for TcpStream {
 
 fn serve(listener: TcpListener) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let mut reactor = Reactor {
-        epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
-        handlers: HashMap::new(),
-    };
+    let mut reactor =
+        Reactor { epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, handlers: HashMap::new() };
     reactor.register(Box::new(listener))?;
     reactor.run()
 }

@@ -71,22 +71,13 @@ fn main() -> Result<()> {
     let columns = [
         ("close", measure(Ending::Close)?),
         ("shutdown, close", measure(Ending::ShutdownThenClose)?),
-        (
-            "shutdown, drain, close",
-            measure(Ending::ShutdownThenDrain)?,
-        ),
+        ("shutdown, drain, close", measure(Ending::ShutdownThenDrain)?),
     ];
-    Table::new(
-        "A long reply, a slow client, and a request left unread",
-        columns,
-    )
-    .count("bytes written", |it| it.written)
-    .count("bytes received", |it| it.received)
-    .row(
-        "the client sees",
-        |it| if it.reset { "a reset" } else { "EOF" },
-    )
-    .print();
+    Table::new("A long reply, a slow client, and a request left unread", columns)
+        .count("bytes written", |it| it.written)
+        .count("bytes received", |it| it.received)
+        .row("the client sees", |it| if it.reset { "a reset" } else { "EOF" })
+        .print();
     Ok(())
 }
 

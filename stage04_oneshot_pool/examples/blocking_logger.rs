@@ -27,11 +27,7 @@ fn write_in_the_loop(mut pipe: PipeWriter) -> Log {
 
 fn queue_for_a_thread(mut pipe: PipeWriter) -> Log {
     let (queue, lines) = mpsc::sync_channel::<String>(256);
-    thread::spawn(move || {
-        lines
-            .iter()
-            .try_for_each(|it| pipe.write_all(it.as_bytes()))
-    });
+    thread::spawn(move || lines.iter().try_for_each(|it| pipe.write_all(it.as_bytes())));
     Box::new(move |line| queue.try_send(line).is_ok())
 }
 

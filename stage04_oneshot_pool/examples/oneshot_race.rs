@@ -103,19 +103,13 @@ fn measure(guard: Guard) -> Result<Outcome> {
     // each event through a queue would have the same race.
     thread::scope(|scope| {
         let workers = [(); WORKERS].map(|()| scope.spawn(|| server.work()));
-        workers
-            .into_iter()
-            .try_for_each(|it| it.join().expect("no panic"))
+        workers.into_iter().try_for_each(|it| it.join().expect("no panic"))
     })?;
     let mut replies = [0; REQUESTS as usize];
     client.read_exact(&mut replies)?;
 
     Ok(Outcome {
-        misplaced: requests
-            .iter()
-            .zip(&replies)
-            .filter(|(a, b)| a != b)
-            .count(),
+        misplaced: requests.iter().zip(&replies).filter(|(a, b)| a != b).count(),
         most_holders: server.most_holders.into_inner(),
     })
 }

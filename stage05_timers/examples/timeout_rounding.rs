@@ -43,18 +43,11 @@ fn measure(to_millis: fn(Duration) -> u128) -> Result<Outcome> {
         lateness.push(deadline.elapsed());
     }
     lateness.sort();
-    Ok(Outcome {
-        waits,
-        cpu: cpu_time()? - cpu_before,
-        median_lateness: lateness[TIMERS / 2],
-    })
+    Ok(Outcome { waits, cpu: cpu_time()? - cpu_before, median_lateness: lateness[TIMERS / 2] })
 }
 
 fn main() -> Result<()> {
-    let columns = [
-        ("round down", measure(round_down)?),
-        ("round up", measure(round_up)?),
-    ];
+    let columns = [("round down", measure(round_down)?), ("round up", measure(round_up)?)];
     Table::new(format!("{TIMERS} timers of {DELAY:?}, in turn"), columns)
         .count("calls to epoll_wait", |it| it.waits)
         .time("CPU time", |it| it.cpu)

@@ -98,9 +98,7 @@ fn measure(design: Design) -> Result<Outcome> {
             epoll = watch(&listener, &stop, design)?;
         }
         let (epoll, listener) = (epoll.clone(), listener.clone());
-        loops.push(thread::spawn(move || {
-            accept_loop(&epoll, &listener, design)
-        }));
+        loops.push(thread::spawn(move || accept_loop(&epoll, &listener, design)));
     }
 
     for _ in 0..CONNECTIONS {
@@ -129,9 +127,7 @@ fn main() -> Result<()> {
     ];
     let title = format!("{CONNECTIONS} connections, one at a time, and {LOOPS} waiting loops");
     Table::new(title, columns)
-        .row("wake-ups for each", |it| {
-            format!("{:.1}", it.wakeups_per_connection)
-        })
+        .row("wake-ups for each", |it| format!("{:.1}", it.wakeups_per_connection))
         .count("busiest loop took", |it| it.most)
         .count("idlest loop took", |it| it.fewest)
         .print();

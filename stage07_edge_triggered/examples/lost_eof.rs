@@ -74,9 +74,7 @@ fn measure(stop: StopAt) -> Result<Outcome> {
         epoll.add(socket, EpollEvent::new(interest, token))?;
     }
 
-    clients
-        .iter()
-        .try_for_each(|mut it| it.write_all(b"hello"))?;
+    clients.iter().try_for_each(|mut it| it.write_all(b"hello"))?;
     let ordinary = run_until_quiet(&epoll, &sockets, stop)?;
 
     for mut client in &clients {
@@ -85,10 +83,7 @@ fn measure(stop: StopAt) -> Result<Outcome> {
     }
     let last = run_until_quiet(&epoll, &sockets, stop)?;
 
-    Ok(Outcome {
-        reads_per_request: ordinary.reads / CLIENTS,
-        leaked: CLIENTS - last.eofs,
-    })
+    Ok(Outcome { reads_per_request: ordinary.reads / CLIENTS, leaked: CLIENTS - last.eofs })
 }
 
 fn main() -> Result<()> {

@@ -33,11 +33,7 @@ impl<T> Table<T> {
             headings.push(heading.to_owned());
             outcomes.push(outcome);
         }
-        Self {
-            title: title.to_string(),
-            outcomes,
-            rows: vec![headings],
-        }
+        Self { title: title.to_string(), outcomes, rows: vec![headings] }
     }
 
     /// Adds a row that shows `cell` of each outcome.
