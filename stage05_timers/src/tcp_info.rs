@@ -11,13 +11,17 @@ use nix::libc;
 
 use crate::clock::Moment;
 
+/// The kernel keeps this time in ticks of up to 10 ms.
+const TICK: Duration = Duration::from_millis(10);
+
 /// When the kernel last sent any data on `stream`.
 ///
 /// A send buffer holds megabytes, and is not writable again until a third of it has gone. A slow
 /// download can be moving all that time without a single event for us to see.
 pub fn last_sent(stream: &TcpStream) -> io::Result<Moment> {
     let ago = Duration::from_millis(query(stream)?.tcpi_last_data_sent.into());
-    Ok(Moment::now().before(ago))
+    // Rounded up, so that a timeout is never early, and never so near that the loop spins.
+    Ok(Moment::now().after(TICK).before(ago))
 }
 
 fn query(stream: &TcpStream) -> io::Result<libc::tcp_info> {
