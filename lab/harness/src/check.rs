@@ -4,17 +4,32 @@
 //! many at once to a [`Subject`], and returns a [`Report`] for each.
 
 mod basics;
+mod batches;
+mod crowd;
+mod deadlines;
+mod flood;
+mod idle_timeout;
+mod jobs;
+mod limits;
+mod memory;
 mod model;
+mod moves;
+mod process;
+mod redis;
 mod report;
 mod runner;
 mod scene;
+mod stopping;
 mod subject;
+mod timing;
+mod writing;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+pub use crowd::Crowd;
 pub use report::{Failure, Report, Status};
-pub use runner::run;
+pub use runner::{at_once, run};
 pub use scene::Scene;
 pub use subject::Subject;
 
@@ -22,10 +37,22 @@ use crate::client::Mismatch;
 use crate::server::Diagnosis;
 
 /// The checks, by topic, from the first thing a server does to the last.
-const TOPICS: &[&[Check]] = &[basics::CHECKS];
+const TOPICS: &[&[Check]] = &[
+    basics::CHECKS,
+    writing::CHECKS,
+    batches::CHECKS,
+    redis::CHECKS,
+    jobs::CHECKS,
+    memory::CHECKS,
+    limits::CHECKS,
+    process::CHECKS,
+    idle_timeout::CHECKS,
+    deadlines::CHECKS,
+    stopping::CHECKS,
+];
 
 /// One claim about a server, and the way to test it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Check {
     /// What exercises and users call it.
     pub name: &'static str,
@@ -48,6 +75,8 @@ pub struct Check {
 pub enum Needs {
     /// Either protocol; echo, if there is a choice.
     Any,
+    /// Either protocol; redis, if there is a choice. It can leave megabytes in a server's own buffers.
+    PreferRedis,
     /// The echo protocol.
     Echo,
     /// The redis protocol.
@@ -67,6 +96,8 @@ pub enum Stop {
     Unusable(Diagnosis),
     /// The check cannot be run here, for this reason.
     Skip(String),
+    /// The machine held the check up, so what it saw proves nothing. It is played again.
+    Disturbed,
 }
 
 /// How a check, or a part of one, went.

@@ -7,7 +7,7 @@ mod transfer;
 
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use nix::libc;
@@ -35,6 +35,14 @@ impl Protocol {
         }
     }
 
+    /// A request to send `bytes` back, and the right reply to it.
+    pub fn echoing(self, bytes: &[u8]) -> (Vec<u8>, Vec<u8>) {
+        match self {
+            Self::Echo => (bytes.to_vec(), bytes.to_vec()),
+            Self::Redis => (encode(&[b"ECHO", bytes]), bulk(bytes)),
+        }
+    }
+
     /// The right answer to [`PING`].
     pub fn pong(self) -> &'static [u8] {
         match self {
@@ -59,10 +67,7 @@ pub struct Mismatch {
 impl Mismatch {
     /// Puts both into words.
     pub fn new(expected: impl fmt::Display, seen: impl fmt::Display) -> Self {
-        Self {
-            expected: expected.to_string(),
-            seen: seen.to_string(),
-        }
+        Self { expected: expected.to_string(), seen: seen.to_string() }
     }
 }
 
@@ -84,6 +89,8 @@ pub struct Client {
     /// Received, and not yet asked for.
     inbox: Vec<u8>,
     allowance: Duration,
+    last_moved: Instant,
+    longest_pause: Duration,
     journal: Option<(String, Journal)>,
 }
 
@@ -103,6 +110,11 @@ impl Client {
     pub fn allow(&mut self, delay: Duration) -> &mut Self {
         self.allowance = delay;
         self
+    }
+
+    /// The longest time so far between connecting, sending or receiving, and the next of these.
+    pub fn longest_pause(&self) -> Duration {
+        self.longest_pause
     }
 
     /// The socket, which is nonblocking.
@@ -152,18 +164,9 @@ impl Client {
         self.note(|| "resets its connection".to_owned());
         // Connecting to "no address" sends the RST at once. A close with SO_LINGER 0 would wait for
         // the last copy of the fd.
-        let nowhere = libc::sockaddr {
-            sa_family: libc::AF_UNSPEC as _,
-            sa_data: [0; 14],
-        };
+        let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
         // SAFETY: the address is valid for the length given, and the fd is ours.
-        unsafe {
-            libc::connect(
-                self.stream.as_raw_fd(),
-                &nowhere,
-                size_of_val(&nowhere) as _,
-            )
-        };
+        unsafe { libc::connect(self.stream.as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) };
     }
 
     fn note(&self, action: impl FnOnce() -> String) {
@@ -179,9 +182,7 @@ pub fn payload(seed: u64, len: usize) -> Vec<u8> {
     const PERIOD: usize = 65_521;
     let mut state = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let mut next = || {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 56) as u8
     };
     let block: Vec<u8> = (0..len.min(PERIOD)).map(|_| next()).collect();

@@ -109,8 +109,7 @@ impl Observer {
         // `status` reads per-core counters that lag by hundreds of KiB; this walks the page tables.
         let rollups = self.processes().filter_map(|p| p.smaps_rollup().ok());
         let maps = rollups.flat_map(|rollup| rollup.memory_map_rollup);
-        maps.filter_map(|map| map.extension.map.get("Rss").copied())
-            .sum()
+        maps.filter_map(|map| map.extension.map.get("Rss").copied()).sum()
     }
 
     /// Address space reserved, touched or not, in bytes.
@@ -169,11 +168,7 @@ impl Observer {
         let of = |process: Process| {
             let pid = Pid::from_raw(process.pid);
             let fds = process.fd().into_iter().flatten().flatten();
-            fds.map(move |fd| Fd {
-                process: pid,
-                number: fd.fd,
-                target: fd.target,
-            })
+            fds.map(move |fd| Fd { process: pid, number: fd.fd, target: fd.target })
         };
         self.processes().flat_map(of).collect()
     }
@@ -193,8 +188,7 @@ impl Observer {
     }
 
     fn states(self) -> impl Iterator<Item = char> {
-        self.tasks()
-            .filter_map(|task| Some(task.stat().ok()?.state))
+        self.tasks().filter_map(|task| Some(task.stat().ok()?.state))
     }
 }
 

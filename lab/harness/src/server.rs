@@ -100,6 +100,18 @@ impl Server {
         self.signal(Signal::SIGCONT);
     }
 
+    /// Gives it time to do all that it has been asked so far: waits, briefly, until it is at rest.
+    pub fn settle(&self) {
+        let server = self.observe();
+        let first = server.cpu_time();
+        wait_until(Duration::from_secs(2), || {
+            // Threads are looked at one by one, and work may pass between them meanwhile.
+            let before = server.cpu_time();
+            let spins = before.saturating_sub(first) > Duration::from_millis(100);
+            spins || (server.is_asleep() && server.is_asleep() && server.cpu_time() == before)
+        });
+    }
+
     /// How it ended, if it has. Safe to ask while it is traced.
     pub fn exit(&self) -> Option<Exit> {
         self.process.exit()
@@ -124,7 +136,7 @@ impl Server {
     /// What is wrong with the process, if anything. Ask after something has failed.
     pub fn diagnose(&self) -> Option<Diagnosis> {
         // A dying server closes its sockets a moment before it is dead.
-        wait_until(Duration::from_millis(300), || self.observe().is_asleep());
+        self.settle();
         self.process.diagnose()
     }
 

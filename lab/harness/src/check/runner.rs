@@ -7,8 +7,11 @@ use std::time::Instant;
 
 use super::{Check, Failure, Report, Scene, Status, Stop, Subject};
 use crate::client::{Mismatch, raise_fd_limit};
+use crate::server::Diagnosis;
 
 const AT_ONCE: usize = 12;
+const ATTEMPTS: usize = 4;
+const TOO_BUSY: &str = "the machine was too busy to keep the check's timing";
 
 /// Runs `checks`, calls `progress` as each one ends, and returns their reports in the order given.
 pub fn run(subject: &Subject, checks: &[&Check], progress: impl Fn(&Report) + Sync) -> Vec<Report> {
@@ -46,10 +49,17 @@ impl Check {
     pub fn judge(&self, subject: &Subject) -> Report {
         let began = Instant::now();
         let mut scene = Scene::new(subject);
-        let outcome = scene.play(self);
+        let mut outcome = scene.play(self);
+        for _ in 1..ATTEMPTS {
+            if let Err(Stop::Disturbed) = outcome {
+                scene = Scene::new(subject);
+                outcome = scene.play(self);
+            }
+        }
         let (status, reason, failure) = match outcome {
             Ok(()) => (Status::Passed, None, None),
             Err(Stop::Skip(reason)) => (Status::Skipped, Some(reason), None),
+            Err(Stop::Disturbed) => (Status::Skipped, Some(TOO_BUSY.to_owned()), None),
             Err(Stop::Mismatch(mismatch)) => {
                 let failure = self.failure(&scene, mismatch, scene.diagnose());
                 (Status::Failed, None, Some(failure))
@@ -71,19 +81,14 @@ impl Check {
         }
     }
 
-    fn failure(
-        &self,
-        scene: &Scene,
-        mismatch: Mismatch,
-        diagnosis: Option<crate::server::Diagnosis>,
-    ) -> Failure {
+    fn failure(&self, scene: &Scene, mismatch: Mismatch, diagnosis: Option<Diagnosis>) -> Failure {
         Failure {
             steps: scene.steps(),
             expected: mismatch.expected,
             seen: mismatch.seen,
             diagnosis: diagnosis.as_ref().map(|d| d.kind().to_owned()),
             cause: diagnosis.map_or(self.cause.to_owned(), |d| d.to_string()),
-            chapter: format!("chapter {0} of the book (book/src/stage{0}/)", self.chapter),
+            chapter: format!("chapter {0} of the book: book/src/stage{0}/index.md", self.chapter),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a check works with: its servers, its clients, and the journal of what it did to them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{Check, Outcome, Stop, Subject};
@@ -16,6 +16,8 @@ pub struct Scene<'a> {
     /// Kept until the verdict, so that a failure can be traced to a crash.
     servers: RefCell<Vec<Rc<Server>>>,
     notes: RefCell<Vec<String>>,
+    /// The latest server has been told to end, so its end is no crash.
+    pub(super) exit_is_wanted: Cell<bool>,
 }
 
 impl<'a> Scene<'a> {
@@ -26,6 +28,7 @@ impl<'a> Scene<'a> {
             journal: Journal::default(),
             servers: RefCell::default(),
             notes: RefCell::default(),
+            exit_is_wanted: Cell::new(false),
         }
     }
 
@@ -64,11 +67,17 @@ impl<'a> Scene<'a> {
 
     /// Starts the server with `flags`, parted by spaces. Skips if a foreign server refuses them.
     pub fn start_with(&self, flags: &str) -> Outcome<Rc<Server>> {
-        match self.start_from(self.launch(), flags) {
-            Err(Stop::Unusable(Diagnosis::Crashed {
-                exit: Exit::Code(_),
-                ..
-            })) if self.is_foreign() => Err(Stop::Skip(format!("needs the flags {flags}"))),
+        self.start_or_skip(self.launch(), flags, &format!("needs the flags {flags}"))
+    }
+
+    /// Like [`Self::start_from`], but skips for `reason` if a foreign server refuses to start so.
+    pub fn start_or_skip(&self, launch: Launch, flags: &str, reason: &str) -> Outcome<Rc<Server>> {
+        match self.start_from(launch, flags) {
+            Err(Stop::Unusable(Diagnosis::Crashed { exit: Exit::Code(_), .. }))
+                if self.is_foreign() =>
+            {
+                Err(Stop::Skip(reason.to_owned()))
+            }
             outcome => outcome,
         }
     }
@@ -79,6 +88,7 @@ impl<'a> Scene<'a> {
         let protocol = launch.chosen_protocol().name();
         self.step(format!("start the {protocol} server{with}{flags}"));
         let server = Rc::new(launch.args(flags.split_whitespace()).start()?);
+        self.exit_is_wanted.set(false);
         self.servers.borrow_mut().push(Rc::clone(&server));
         Ok(server)
     }
@@ -114,6 +124,13 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn diagnose(&self) -> Option<Diagnosis> {
-        self.servers.borrow().last()?.diagnose()
+        match self.servers.borrow().last()?.diagnose()? {
+            Diagnosis::Crashed { last_words, .. }
+                if self.exit_is_wanted.get() && last_words.is_empty() =>
+            {
+                None
+            }
+            diagnosis => Some(diagnosis),
+        }
     }
 }

@@ -29,11 +29,7 @@ struct Abilities {
 impl Subject {
     /// Judges the servers that `launch` starts as stage number `stage`.
     pub fn new(launch: Launch, stage: u8) -> Self {
-        Self {
-            launch: launch.lifetime(LIFETIME),
-            stage,
-            abilities: OnceLock::new(),
-        }
+        Self { launch: launch.lifetime(LIFETIME), stage, abilities: OnceLock::new() }
     }
 
     /// The protocol for a check with these needs, or why it cannot run.
@@ -42,10 +38,13 @@ impl Subject {
         let lacks = match needs {
             Needs::Stage if self.launch.is_foreign() => "a stage's own command line and limits",
             Needs::Any | Needs::Echo | Needs::Stage if can.echo => return Ok(Protocol::Echo),
-            Needs::Any | Needs::Redis if can.redis => return Ok(Protocol::Redis),
+            Needs::PreferRedis if !can.redis => return Ok(Protocol::Echo),
+            Needs::Any | Needs::PreferRedis | Needs::Redis if can.redis => {
+                return Ok(Protocol::Redis);
+            }
             Needs::Jobs if can.jobs => return Ok(Protocol::Redis),
             Needs::Jobs if can.redis => "DEBUG SLEEP",
-            Needs::Redis | Needs::Jobs => "the redis protocol",
+            Needs::PreferRedis | Needs::Redis | Needs::Jobs => "the redis protocol",
             Needs::Any | Needs::Echo | Needs::Stage => "the echo protocol",
         };
         Err(Stop::Skip(format!("needs {lacks}")))
@@ -55,11 +54,7 @@ impl Subject {
         if !self.launch.is_foreign() {
             // A half-built stage may pass the early checks before it can answer anything.
             self.launch.start()?;
-            return Ok(Abilities {
-                echo: true,
-                redis: true,
-                jobs: true,
-            });
+            return Ok(Abilities { echo: true, redis: true, jobs: true });
         }
         let first = self.launch.find_protocol();
         let first = first.map_err(|error| match error.downcast() {
@@ -67,11 +62,7 @@ impl Subject {
             Err(error) => Stop::Mismatch(error.downcast().expect("a diagnosis or a mismatch")),
         })?;
         let redis = first == Protocol::Redis || self.launch.chooses_protocol();
-        Ok(Abilities {
-            echo: first == Protocol::Echo,
-            redis,
-            jobs: redis && !self.refuses_jobs(),
-        })
+        Ok(Abilities { echo: first == Protocol::Echo, redis, jobs: redis && !self.refuses_jobs() })
     }
 
     /// Only a plain refusal excuses a server. Any other trouble is for the checks to show.

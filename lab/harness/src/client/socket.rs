@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -50,6 +50,7 @@ impl Client {
         receive_buffer: Option<usize>,
     ) -> Result<Self, Mismatch> {
         let failed = |halt| Mismatch::new("a connection", halt);
+        let began = Instant::now();
         let stream = begin_connecting(addr, receive_buffer);
         let mut client = Self {
             stream: stream.map_err(|error| failed(Halt::Error(error)))?,
@@ -57,6 +58,8 @@ impl Client {
             server,
             inbox: Vec::new(),
             allowance: SYN_RETRY,
+            last_moved: began,
+            longest_pause: Duration::ZERO,
             journal: None,
         };
         client.wait(PollFlags::POLLOUT).map_err(failed)?;
@@ -92,6 +95,7 @@ impl Client {
         match self.stream.read(&mut chunk) {
             Ok(0) => Err(Halt::Eof),
             Ok(count) => {
+                self.note_movement();
                 self.inbox.extend_from_slice(&chunk[..count]);
                 Ok(count)
             }
@@ -102,10 +106,17 @@ impl Client {
 
     /// Sends as much of `bytes` as fits, without waiting.
     pub(super) fn write_now(&mut self, bytes: &[u8]) -> Result<usize, Halt> {
-        match self.stream.write(bytes) {
+        let written = self.stream.write(bytes);
+        self.note_movement();
+        match written {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
             outcome => outcome.map_err(Halt::Error),
         }
+    }
+
+    fn note_movement(&mut self) {
+        self.longest_pause = self.longest_pause.max(self.last_moved.elapsed());
+        self.last_moved = Instant::now();
     }
 
     /// Waits for more bytes, and moves up to `most` of them into the inbox.

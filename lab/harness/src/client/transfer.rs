@@ -50,8 +50,17 @@ impl Client {
 
     /// Sends what fits at this moment, and returns how much that was.
     pub fn send_some(&mut self, bytes: &[u8]) -> Result<usize, Mismatch> {
-        self.write_now(bytes)
-            .map_err(|halt| refused(bytes, 0, &halt))
+        self.write_now(bytes).map_err(|halt| refused(bytes, 0, &halt))
+    }
+
+    /// Reads all that a stopped server has written, and keeps it for the next expectation.
+    pub fn absorb(&mut self) {
+        self.note(|| "reads all that has been sent so far".to_owned());
+        while self.is_ready(PollFlags::POLLIN, Patience::INTERVAL) {
+            if self.read_now(usize::MAX).is_err() {
+                break;
+            }
+        }
     }
 
     /// Expects exactly these bytes next.
@@ -137,10 +146,11 @@ impl Client {
         !self.inbox.is_empty() || self.is_ready(PollFlags::POLLIN, time)
     }
 
-    /// Sends a ping. Returns true if it is answered, and false if the server closes instead.
+    /// Sends a ping. Returns true if it is answered, and false if the server turns us away.
     pub fn is_served(&mut self) -> Result<bool, Mismatch> {
         let sent = self.write_now(super::PING);
         match sent.and_then(|_| self.receive(80)) {
+            Ok(()) if self.inbox.starts_with(b"-ERR") => Ok(false),
             Ok(()) => self.expect_pong().map(|()| true),
             Err(halt @ Halt::Stall(_)) => Err(Mismatch::new("an answer or a close", halt)),
             Err(_) => Ok(false),
@@ -214,11 +224,7 @@ impl Client {
         if expected.len() <= 80 {
             return Err(Mismatch::new(quote(expected), quote(excerpt(&seen, 0, 80))));
         }
-        let at = seen
-            .iter()
-            .zip(expected)
-            .take_while(|(a, b)| a == b)
-            .count();
+        let at = seen.iter().zip(expected).take_while(|(a, b)| a == b).count();
         let (right, wrong) = (excerpt(expected, at, 16), excerpt(&seen, at, 16));
         Err(Mismatch::new(
             format!("{}, with {} at byte {at}", quote(expected), quote(right)),

@@ -21,9 +21,7 @@ pub fn listeners() -> Vec<Listener> {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter();
     let tables = tables.filter_map(|path| File::open(path).ok());
     let rows = |table| BufReader::new(table).lines().map_while(Result::ok).skip(1);
-    tables
-        .flat_map(|table| rows(table).map_while(|row| parse(&row)))
-        .collect()
+    tables.flat_map(|table| rows(table).map_while(|row| parse(&row))).collect()
 }
 
 fn parse(row: &str) -> Option<Listener> {

@@ -85,10 +85,7 @@ impl fmt::Display for Diagnosis {
                 write!(f, "the server crashed: it {exit}")
             }
             Self::Crashed { exit, last_words } => {
-                write!(
-                    f,
-                    "the server crashed: it {exit} after printing\n{last_words}"
-                )
+                write!(f, "the server crashed: it {exit} after printing\n{last_words}")
             }
             Self::Unfinished(place) => write!(f, "the server reached the todo!() at {place}"),
             Self::Panicked(message) => write!(f, "a thread of the server panicked at {message}"),

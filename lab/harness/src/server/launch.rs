@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::Pid;
 
 use super::{Diagnosis, Running, Server, port};
@@ -48,10 +49,7 @@ impl Launch {
             argv.iter().any(|word| word.contains("{port}")),
             "the command must say where its port goes, as in 'my-server --port {{port}}'"
         );
-        Ok(Self {
-            foreign: true,
-            ..Self::stage(argv)
-        })
+        Ok(Self { foreign: true, ..Self::stage(argv) })
     }
 
     /// Whether this came from [`Self::foreign`].
@@ -143,11 +141,7 @@ impl Launch {
             true => listen.port(),
             false => port::announced(&process)?,
         };
-        Ok(Server {
-            addr: port::owned(&process, port)?,
-            protocol: self.protocol,
-            process,
-        })
+        Ok(Server { addr: port::owned(&process, port)?, protocol: self.protocol, process })
     }
 
     fn command(&self, listen: SocketAddr) -> Result<Command, Diagnosis> {
@@ -161,6 +155,9 @@ impl Launch {
         }
         let (limits, cores) = (self.limits.clone(), self.cores);
         let confine = move || {
+            // A shell makes its background jobs ignore SIGINT, and the server would inherit that.
+            // SAFETY: the default action runs no code of ours.
+            unsafe { signal(Signal::SIGINT, SigHandler::SigDfl) }?;
             setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
             for &(resource, soft, hard) in &limits {
                 setrlimit(resource, soft, hard)?;

@@ -69,10 +69,9 @@ fn wait<T>(
         found.is_some() || (process.exit().is_some() && server.has_ended())
     });
     found.ok_or_else(|| match process.diagnose() {
-        Some(Diagnosis::Crashed {
-            exit: super::Exit::Code(0),
-            ..
-        }) => Diagnosis::NeverListened("it exited at once; it must stay in the foreground".into()),
+        Some(Diagnosis::Crashed { exit: super::Exit::Code(0), .. }) => {
+            Diagnosis::NeverListened("it exited at once; it must stay in the foreground".into())
+        }
         Some(diagnosis) => diagnosis,
         None => Diagnosis::NeverListened(missing.to_owned()),
     })

@@ -60,12 +60,7 @@ impl Running {
             stderr: Stream::new(stderr),
             killed: OnceLock::new(),
         });
-        let mut running = Self {
-            child,
-            warden,
-            shared: Arc::clone(&shared),
-            watcher: None,
-        };
+        let mut running = Self { child, warden, shared: Arc::clone(&shared), watcher: None };
         let group = running.pid();
         let watcher = thread::Builder::new().spawn(move || shared.watch(group, lifetime))?;
         running.watcher = Some(watcher);
@@ -77,10 +72,7 @@ impl Running {
     }
 
     pub fn output(&self) -> Output {
-        Output {
-            stdout: self.shared.stdout.text(),
-            stderr: self.shared.stderr.text(),
-        }
+        Output { stdout: self.shared.stdout.text(), stderr: self.shared.stderr.text() }
     }
 
     /// Looks without reaping: the zombie keeps the group's id ours, and a tracer keeps its stops.
@@ -107,10 +99,7 @@ impl Running {
         let output = self.output();
         match (Diagnosis::from_panic(&output.stderr), exit) {
             (Some(todo @ Diagnosis::Unfinished(_)), _) => Some(todo),
-            (_, Some(exit)) => Some(Diagnosis::Crashed {
-                exit,
-                last_words: output.last_words(),
-            }),
+            (_, Some(exit)) => Some(Diagnosis::Crashed { exit, last_words: output.last_words() }),
             (panic, None) => panic,
         }
     }
