@@ -1,5 +1,6 @@
 //! The `workbook` command.
 
+mod check;
 mod page;
 mod serve;
 mod stage;
@@ -15,6 +16,7 @@ use clap::Parser;
 #[command(name = "workbook", version, after_help = "Example: workbook compare")]
 enum Command {
     Serve(serve::Args),
+    Check(check::Args),
     Trace(trace::Args),
 }
 
@@ -33,6 +35,7 @@ impl std::error::Error for Misuse {}
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(args) => serve::run(args),
+        Command::Check(args) => check::run(args),
         Command::Trace(args) => trace::run(args),
     };
     outcome.unwrap_or_else(|error| {
