@@ -77,9 +77,7 @@ fn check_recorded(terminal: &mut Terminal, command: &str) -> Result<()> {
 
 fn parse(terminal: &Terminal, block: &Block) -> Result<()> {
     ensure!(
-        !["", "bash", "shell", "console"]
-            .iter()
-            .any(|tag| block.is(tag)),
+        !["", "bash", "shell", "console"].iter().any(|tag| block.is(tag)),
         "mark a block of commands `sh`, so that it is tested, and anything else `text`"
     );
     if !block.is("sh") {
@@ -96,9 +94,7 @@ fn parse_script(terminal: &Terminal, script: &str) -> Result<()> {
         !BY_NAME.is_match(script),
         "use $(pidof NAME), which the tests confine to their own server"
     );
-    cargo_calls(script)?
-        .iter()
-        .try_for_each(|words| terminal.parse(words))
+    cargo_calls(script)?.iter().try_for_each(|words| terminal.parse(words))
 }
 
 /// The arguments of each `cargo` in a script. An installed `workbook` counts as `cargo workbook`.

@@ -47,17 +47,14 @@ fn fill(page: &Page, directive: &Directive) -> Result<String> {
     let arguments = directive.arguments;
     // A label is prose, in which an apostrophe opens no quotation.
     if directive.name == "answer" {
-        return Ok(fold(if arguments.is_empty() {
-            "Answer"
-        } else {
-            arguments
-        }));
+        return Ok(fold(if arguments.is_empty() { "Answer" } else { arguments }));
     }
     let words = shlex::split(arguments).context("unbalanced quotes")?;
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     match (directive.name, &words[..]) {
         ("item", [path, _, ..]) => listing::items(path, &arguments[path.len()..]),
         ("file", [path]) => listing::file(path),
+        ("doctest", [path, number]) => listing::doctest(path, number.parse()?),
         ("diff", [old, new, name @ ..]) => listing::diff(old, new, &name.join(" ")),
         ("end", []) => Ok(END_FOLD.to_owned()),
         ("steps", [stage]) => course::steps(stage),
@@ -76,9 +73,7 @@ fn fill(page: &Page, directive: &Directive) -> Result<String> {
 /// What stands in place of a code block, if anything does.
 fn redraw(block: &Block) -> Option<Result<String>> {
     if block.is("rust") {
-        return Some(Err(anyhow!(
-            "a typed listing would drift: use {{{{#item PATH NAME}}}}"
-        )));
+        return Some(Err(anyhow!("a typed listing would drift: use {{{{#item PATH NAME}}}}")));
     }
     let caption = block.info.strip_prefix("diagram")?;
     Some(diagram::draw(&block.code, caption.trim()))
@@ -103,10 +98,7 @@ mod tests {
     use super::*;
 
     fn expanded(text: &str) -> Result<String> {
-        expand(&Page {
-            path: "book/src/page.md".into(),
-            text: text.to_owned(),
-        })
+        expand(&Page { path: "book/src/page.md".into(), text: text.to_owned() })
     }
 
     #[test]
@@ -127,6 +119,7 @@ mod tests {
             "{{#output echo never recorded}}",
             "{{#timeline 0}}",
             "{{#steps 8}}",
+            "{{#doctest lab/book/src/page.rs 1}}",
             "```rust\nfn typed() {}\n```",
         ];
         let report = expanded(&faults.join("\n")).unwrap_err().to_string();

@@ -72,10 +72,7 @@ fn serve(address: SocketAddr) -> Result<()> {
         anyhow!("cannot listen on {address}: {error}; choose another port with --listen")
     })?;
     let folder = build()?;
-    println!(
-        "The book is at http://{}/ (Ctrl-C stops it)",
-        server.server_addr()
-    );
+    println!("The book is at http://{}/ (Ctrl-C stops it)", server.server_addr());
     site::serve(&folder, &server)
 }
 

@@ -63,10 +63,7 @@ impl Page {
 
     /// Reads one file, named from the top of the checkout.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self {
-            text: read(&path)?,
-            path: path.as_ref().to_owned(),
-        })
+        Ok(Self { text: read(&path)?, path: path.as_ref().to_owned() })
     }
 
     /// The directives, in order. One inside backticks is only being talked about.
@@ -79,11 +76,7 @@ impl Page {
             .collect();
         let found = DIRECTIVE.captures_iter(&self.text).map(|captures| {
             let (_, [name, arguments]) = captures.extract();
-            Directive {
-                span: captures.get_match().range(),
-                name,
-                arguments: arguments.trim(),
-            }
+            Directive { span: captures.get_match().range(), name, arguments: arguments.trim() }
         });
         found
             .filter(|directive| !code.iter().any(|span| span.contains(&directive.span.start)))
@@ -96,11 +89,7 @@ impl Page {
         for (event, span) in Parser::new(&self.text).into_offset_iter() {
             match (event, blocks.last_mut()) {
                 (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))), _) => {
-                    blocks.push(Block {
-                        span,
-                        info: info.into_string(),
-                        code: String::new(),
-                    });
+                    blocks.push(Block { span, info: info.into_string(), code: String::new() });
                 }
                 (Event::Text(text), Some(block)) if block.span.contains(&span.start) => {
                     block.code += &text;

@@ -44,10 +44,7 @@ impl Recording {
         static_regex!(WORD, r"\w+");
         let gist = NOISE.replace_all(command, "");
         let words: Vec<&str> = WORD.find_iter(&gist).map(|word| word.as_str()).collect();
-        Self {
-            name: words.join("-"),
-            command: command.to_owned(),
-        }
+        Self { name: words.join("-"), command: command.to_owned() }
     }
 
     /// The one comparison that every chart, table and figure comes from.
@@ -74,10 +71,7 @@ impl Recording {
     }
 
     fn workbook(name: &str, arguments: String) -> Self {
-        Self {
-            name: name.to_owned(),
-            command: format!("cargo workbook {arguments}"),
-        }
+        Self { name: name.to_owned(), command: format!("cargo workbook {arguments}") }
     }
 
     /// Everything that the book needs, with each run before what is drawn from it.
@@ -169,11 +163,7 @@ fn remove_others(wanted: &[Recording]) -> Result<()> {
     for entry in fs::read_dir(root().join(FOLDER))? {
         let path = entry?.path();
         let name = path.file_stem().unwrap_or_default();
-        if path.is_file()
-            && wanted
-                .iter()
-                .all(|recording| name != recording.name.as_str())
-        {
+        if path.is_file() && wanted.iter().all(|recording| name != recording.name.as_str()) {
             fs::remove_file(path)?;
         }
     }
@@ -184,9 +174,8 @@ fn machine() -> Result<String> {
     static_regex!(MODEL, r"model name\s*: (.*)");
     let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
     // An ARM kernel names no model.
-    let processor = MODEL
-        .captures(&cpuinfo)
-        .map_or(std::env::consts::ARCH, |found| found.extract::<1>().1[0]);
+    let processor =
+        MODEL.captures(&cpuinfo).map_or(std::env::consts::ARCH, |found| found.extract::<1>().1[0]);
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     let version: Vec<&str> = kernel.split(['.', '-']).take(2).collect();
     let (cores, version) = (available_parallelism()?, version.join("."));

@@ -92,12 +92,7 @@ impl<'a> Terminal<'a> {
                 symlink(root().join(&name), checkout.join(&name))?;
             }
         }
-        Ok(Self {
-            programs,
-            server: None,
-            background: Vec::new(),
-            scratch,
-        })
+        Ok(Self { programs, server: None, background: Vec::new(), scratch })
     }
 
     /// The working folder.
@@ -110,9 +105,7 @@ impl<'a> Terminal<'a> {
         let keep_folder = r#"trap 'ln -sfn "$(pwd -P)" "$BOOK_SCRATCH/cwd"' EXIT"#;
         let aimed = self.aim(script)?;
         let job = Job::start(self.bash(&format!("{keep_folder}\n{aimed}"))?)?;
-        let output = job
-            .finish()
-            .with_context(|| format!("`{}`", script.trim()))?;
+        let output = job.finish().with_context(|| format!("`{}`", script.trim()))?;
         Ok(match &self.server {
             Some(server) => output.replace(&format!(":{}", server.port), &format!(":{BOOK_PORT}")),
             None => output,

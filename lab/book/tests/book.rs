@@ -133,9 +133,6 @@ fn every_page_works_on_a_phone_and_in_the_dark() -> Result<()> {
     assert_eq!(browser.eval(answer_shows)?, true);
 
     browser.visit(&format!("{origin}/"))?;
-    assert_eq!(
-        browser.eval("fetch('gone.html').then(it => it.status)")?,
-        404
-    );
+    assert_eq!(browser.eval("fetch('gone.html').then(it => it.status)")?, 404);
     Ok(())
 }

@@ -64,7 +64,5 @@ fn manifest(stage: &str) -> Result<Manifest> {
             (path.file_name()).is_some_and(|name| name.to_string_lossy().starts_with(&prefix))
         })
         .with_context(|| format!("there is no stage {stage}"))?;
-    Ok(toml::from_str(&read(
-        folder.join("exercises/course.toml"),
-    )?)?)
+    Ok(toml::from_str(&read(folder.join("exercises/course.toml"))?)?)
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use similar::TextDiff;
 
 use super::captioned;
+use crate::page::Page;
 use crate::read;
 
 /// The items of a file that a comma-separated list names.
@@ -21,6 +22,19 @@ pub fn file(path: &str) -> Result<String> {
         _ => "text",
     };
     Ok(captioned(path, language, &read(path)?))
+}
+
+/// One of the doc tests at the head of a file, counting from 1, as rustdoc would show it.
+pub fn doctest(path: &str, number: usize) -> Result<String> {
+    let source = read(path)?;
+    let header = source.lines().filter_map(|line| line.strip_prefix("//!"));
+    let text = textwrap::dedent(&header.collect::<Vec<_>>().join("\n"));
+    let blocks = Page { path: path.into(), text }.blocks();
+    let block = number.checked_sub(1).and_then(|index| blocks.get(index));
+    let code = &block.with_context(|| format!("{path} has {} doc tests", blocks.len()))?.code;
+    let is_shown = |line: &&str| line.split_whitespace().next() != Some("#");
+    let shown: Vec<&str> = code.lines().filter(is_shown).collect();
+    Ok(captioned(path, "rust", &shown.join("\n")))
 }
 
 /// What changed from one file to another: in the named items, or else in all of it.

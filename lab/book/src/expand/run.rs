@@ -36,9 +36,7 @@ pub fn timeline(page: &Page, stages: &[&str]) -> Result<String> {
 pub fn chart(page: &Page, name: &str) -> Result<String> {
     static_regex!(TITLE, r"<title>([^<]*)");
     let svg = export(&format!("{name}.svg"))?;
-    let title = TITLE
-        .captures(&svg)
-        .map_or(name, |it| it.extract::<1>().1[0]);
+    let title = TITLE.captures(&svg).map_or(name, |it| it.extract::<1>().1[0]);
     let url = url(page, &format!("charts/{name}.svg"))?;
     Ok(format!(
         "\n<figure class=\"chart\"><img src=\"{url}\" alt=\"{}\"></figure>\n",
