@@ -34,6 +34,7 @@ use nix::sys::pthread::pthread_kill;
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
 use nix::unistd::{Pid, gettid};
 
+use crate::observe::Observer;
 pub use call::{Action, Call, Change, File, Multiplexer, Ready, Thread, Trace};
 use follow::Follower;
 pub use identify::{connect_identified, listening_sockets};
@@ -111,11 +112,15 @@ impl Tracer {
     }
 
     /// Waits until the server has done all that it is going to: every thread is asleep, and no
-    /// call has begun between two looks. Returns false if it is still busy after `patience`.
-    pub fn settle(&self, patience: Duration) -> bool {
-        let deadline = Instant::now() + patience;
+    /// call has begun between two looks. Returns false if it spins instead, which is told
+    /// from the work that it does, so that a server that is only short of a core gets its time.
+    pub fn settle(&self) -> bool {
+        let cpu_time = || Observer::new(self.server).cpu_time();
+        let deadline = Instant::now() + Duration::from_secs(10);
+        let most_calls = self.count() + 500;
+        let most_cpu_time = cpu_time() + Duration::from_millis(100);
         let mut asleep_at = None;
-        while Instant::now() < deadline {
+        while Instant::now() < deadline && self.count() < most_calls && cpu_time() < most_cpu_time {
             let count = self.count();
             let asleep = tracee::threads(self.server).into_iter().all(tracee::is_asleep);
             if asleep && asleep_at == Some(count) {

@@ -5,6 +5,7 @@ mod page;
 mod serve;
 mod stage;
 mod trace;
+mod with;
 
 use std::fmt;
 use std::process::ExitCode;

@@ -13,22 +13,29 @@ use std::process::ExitCode;
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use harness::server::Launch;
 use indicatif::ProgressBar;
 use nix::sys::utsname::uname;
 
 use crate::Misuse;
 use crate::stage::Stage;
+use crate::with::With;
 use timeline::{Recording, Timeline};
+
+const MOST_SERVERS: usize = 12;
 
 /// Show which thread waits, reads, writes and closes, as three clients visit each server
 #[derive(clap::Args)]
 #[command(after_help = "Example: workbook trace 3 4 --html trace.html")]
 pub struct Args {
     /// The stages to show side by side
-    #[arg(value_name = "STAGE", required_unless_present_any = ["from"])]
+    #[arg(value_name = "STAGE", required_unless_present_any = ["with", "from"])]
     stages: Vec<Stage>,
+
+    /// Add any server that speaks echo or redis. {port}, {protocol} and {threads} are filled in
+    #[arg(long, value_name = "NAME=COMMAND", conflicts_with = "from")]
+    with: Vec<With>,
 
     /// Also write a page to step through with the arrow keys
     #[arg(long, value_name = "FILE")]
@@ -79,7 +86,16 @@ fn players(args: &Args) -> Result<Vec<Player>> {
             stage: Some(stage),
         })
     };
-    args.stages.iter().map(of_stage).collect()
+    let foreign = |with: &With| {
+        let (name, title) = (with.name.clone(), with.name.clone());
+        Ok(Player { name, title, launch: with.launch(2)?, stage: None })
+    };
+    let count = args.stages.len() + args.with.len();
+    ensure!(
+        count <= MOST_SERVERS,
+        Misuse(format!("at most {MOST_SERVERS} servers fit side by side"))
+    );
+    args.stages.iter().map(of_stage).chain(args.with.iter().map(foreign)).collect()
 }
 
 /// Plays to all the servers at once: the scenario mostly waits, and nothing in it is timed.

@@ -12,7 +12,6 @@ mod workers;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::epoll::EpollFlags;
@@ -141,7 +140,7 @@ fn traced(scene: &Scene, server: &Server, play: impl FnOnce() -> Outcome) -> Out
         _ => Stop::Skip(denied.to_string()),
     })?;
     play()?;
-    tracer.settle(Duration::from_secs(2));
+    tracer.settle();
     let trace = tracer.finish();
     scene.step("look at the system calls that it made");
     let flood = format!("more than {}: the server spins", trace.calls.len());

@@ -81,10 +81,10 @@ fn counting_gives_the_same_figure_for_the_same_work_each_time_it_attaches() {
     script.echo();
     let counts = [(); 3].map(|()| {
         let tracer = Tracer::counting(script.pid()).unwrap();
-        assert!(tracer.settle(PATIENCE));
+        assert!(tracer.settle());
         let before = tracer.count();
         (0..10).for_each(|_| script.echo());
-        assert!(tracer.settle(PATIENCE));
+        assert!(tracer.settle());
         tracer.count() - before
     });
     assert!(counts[0] >= 20 && counts == [counts[0]; 3], "{counts:?}");
@@ -109,4 +109,12 @@ fn signals_reach_the_server_and_its_exit_status_reaches_its_owner() {
     assert_eq!(script.socket.read(&mut [0]).unwrap(), 0);
     tracer.finish();
     assert_eq!(script.child.wait().unwrap().signal(), Some(Signal::SIGTERM as i32));
+}
+
+#[test]
+fn a_server_that_spins_does_not_settle() {
+    for spin in ["while :; do :; done", "while :; do : </dev/null; done"] {
+        let script = Script::start(spin);
+        assert!(!Tracer::counting(script.pid()).unwrap().settle(), "{spin}");
+    }
 }

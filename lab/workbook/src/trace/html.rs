@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::scenario::Scene;
-use super::timeline::{Activity, Outcome, Recording, Step, Timeline};
+use super::timeline::{Activity, Kind, Outcome, Recording, Step, Timeline};
 use crate::page;
 
 const TEMPLATE: &str = concat!(
@@ -58,7 +58,7 @@ pub fn render(recording: &Recording) -> Result<String> {
 
 fn column(timeline: &Timeline) -> Column<'_> {
     let mut lanes = vec![Activity::Waiting; timeline.threads.len()];
-    for born_later in timeline.steps().filter(|step| step.words.label == "spawn") {
+    for born_later in timeline.steps().filter(|step| step.words.kind == Kind::Spawn) {
         born_later.wakes.inspect(|&thread| lanes[thread] = Activity::Absent);
     }
     let cells = timeline.scenes.iter().map(|response| Cell {

@@ -1,16 +1,19 @@
 // Position 0 is the whole picture. Position n is the nth step, and the address ends in #n.
 const steps = [...document.querySelectorAll(".step")];
 const scenes = steps.flatMap((step, index) => (step.matches(".scene") ? [index + 1] : []));
+const parts = document.querySelectorAll(".scene, section > *");
 const byId = (id) => document.getElementById(id);
 let position = 0;
 
 function show(wanted) {
   position = Math.max(0, Math.min(steps.length, wanted));
   const now = steps[position - 1];
-  steps.forEach((step, index) => {
-    step.classList.toggle("now", step === now);
-    step.classList.toggle("ahead", position > 0 && index >= position);
-  });
+  steps.forEach((step) => step.classList.toggle("now", step === now));
+  let isAhead = false;
+  for (const part of parts) {
+    part.classList.toggle("ahead", isAhead);
+    isAhead ||= part.contains(now ?? null);
+  }
   byId("overview").hidden = position > 0;
   byId("detail").hidden = position === 0;
   byId("back").disabled = position === 0;

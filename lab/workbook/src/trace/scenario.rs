@@ -45,7 +45,9 @@ impl Scene {
     pub fn heading(self) -> (&'static str, &'static str) {
         match self {
             Self::Idle => ("Nobody is connected", "Where does a server wait when it has no work?"),
-            Self::First => ("A connects", "Watch who accepts, and who is left to wait for A."),
+            Self::First => {
+                ("Client A connects", "Watch who accepts, and who is left to wait for A.")
+            }
             Self::More => ("B and C connect", "What does each further client cost?"),
             Self::Quick => ("C sends a quick request", "This is the path of an ordinary request."),
             Self::Slow => {
@@ -74,7 +76,7 @@ pub fn play(launch: &Launch, stage: Option<u8>) -> Result<Performance> {
     for job in [600, 1800, 5400].map(Duration::from_millis) {
         let launch = launch.clone().protocol(protocol).args(flags(stage, 3 * job));
         let server = launch.start()?;
-        match Play::begin(&server, job).and_then(|play| play.perform(stage >= Some(5))) {
+        match Play::begin(&server, job).and_then(|play| play.perform(stage)) {
             Ok(Some(performance)) => return Ok(performance),
             Ok(None) => {}
             Err(error) => return Err(server.diagnose().map_or(error, Into::into)),
@@ -115,7 +117,8 @@ impl<'a> Play<'a> {
     }
 
     /// Returns `None` if the machine was so slow that a scene ran into the next.
-    fn perform(mut self, has_timers: bool) -> Result<Option<Performance>> {
+    fn perform(mut self, stage: Option<u8>) -> Result<Option<Performance>> {
+        let has_timers = stage >= Some(5);
         self.cue(Scene::First);
         let mut a = self.connect(Who::A)?;
         self.cue(Scene::More);
@@ -140,8 +143,9 @@ impl<'a> Play<'a> {
         let (threads, mut scenes) =
             Story { trace: &trace, cast: &self.cast, cues: self.cues, rests: &self.rests }.tell();
         scenes[Scene::Meanwhile as usize].outcome = Some(meanwhile);
-        scenes[Scene::Silence as usize].outcome = Some(match b.has_news(Duration::ZERO) {
-            true => Outcome::good("A timer closes B's connection."),
+        // A foreign server may have a timeout that we did not wait for.
+        scenes[Scene::Silence as usize].outcome = stage.map(|_| match b.has_news(Duration::ZERO) {
+            true => Outcome::good("B is closed by a timer."),
             false => Outcome::bad("B keeps its connection."),
         });
         Ok(kept_time.then_some((threads, scenes)))
@@ -182,7 +186,7 @@ impl<'a> Play<'a> {
 
     /// A server that never comes to rest is drawn as it is.
     fn settle(&mut self) {
-        self.tracer.settle(self.job / 4);
+        self.tracer.settle();
         self.rests.push(self.tracer.now());
     }
 }

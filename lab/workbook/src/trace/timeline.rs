@@ -86,8 +86,12 @@ pub enum Who {
 pub enum Kind {
     /// The thread goes to sleep in the kernel.
     Wait,
-    /// Work for a client: accept, read, write, close, or the slow job.
+    /// Work for a client: accept, read, write or close.
     Work,
+    /// The slow job begins.
+    Job,
+    /// A thread is started.
+    Spawn,
     /// What the model costs: readiness, registrations and hand-offs.
     Upkeep,
 }

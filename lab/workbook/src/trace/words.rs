@@ -67,7 +67,7 @@ pub fn blocks(call: &Call, cast: &Cast) -> Option<Words> {
         }
         Action::Sleep => {
             let sentence = "runs A's slow job, and can do nothing else until it is over.";
-            words(Kind::Work, Some(Who::A), ["slow job", &unfinished, sentence])
+            words(Kind::Job, Some(Who::A), ["slow job", &unfinished, sentence])
         }
         Action::Exit => words(Kind::Upkeep, None, ["exit", &unfinished, "ends, its work done."]),
         _ => return None,
@@ -105,7 +105,7 @@ pub fn returns(call: &Call, cast: &Cast) -> Option<Words> {
 fn on_a_client(call: &Call, who: Who, result: Result<u64, Errno>) -> Words {
     let (verb, sentence) = match (&call.action, result) {
         (Action::Read(_), Err(Errno::EAGAIN)) => {
-            ("empty", format!("looks for input from {who:?}, and finds none."))
+            ("try", format!("looks for input from {who:?}, and finds none."))
         }
         (_, Err(errno)) => ("failed", format!("gets an error on {who:?}: {}.", errno.desc())),
         (Action::Read(_), Ok(0)) => {
@@ -131,7 +131,7 @@ fn waits(name: &str, with: Multiplexer, timeout: Option<Duration>, watched: &[&R
     };
     if with == Multiplexer::Epoll {
         let label =
-            timeout.map_or("epoll…".into(), |time| format!("{:.1} s…", time.as_secs_f32()));
+            timeout.map_or("epoll…".into(), |time| format!("wait {:.1}s", time.as_secs_f32()));
         let sentence = format!("sleeps in epoll {until}.");
         return words(Kind::Wait, None, [&label, &format!("{name}({limit})"), &sentence]);
     }
@@ -224,7 +224,7 @@ fn control(change: Change, role: Role, flags: EpollFlags) -> Words {
 /// Waking a parked thread, whose first step is then `next`.
 pub fn hands_over(thread: &str, next: &Words) -> Words {
     let (label, what) = match next.client {
-        Some(who) if next.label == "slow job" => ("give job".into(), format!("{who:?}'s slow job")),
+        Some(who) if next.kind == Kind::Job => ("give job".into(), format!("{who:?}'s slow job")),
         Some(who) => (format!("give {who:?}"), format!("{who:?}'s connection")),
         None => ("wake".into(), "the work".into()),
     };
@@ -240,7 +240,7 @@ pub fn signals(thread: &str) -> Words {
 
 pub fn spawns(call: &Call, thread: &str) -> Words {
     let sentence = format!("starts {thread}, a new thread with a stack of its own.");
-    words(Kind::Upkeep, None, ["spawn", &format!("{}(…)", call.name), &sentence])
+    words(Kind::Spawn, None, ["spawn", &format!("{}(…)", call.name), &sentence])
 }
 
 pub fn too_many() -> Words {
