@@ -35,7 +35,7 @@ impl Server {
     /// Accepts a client, and returns its token and its fd.
     fn accept(&mut self) -> Result<(u64, RawFd)> {
         let (socket, _) = self.listener.accept()?;
-        // Waits until what the client did has arrived, so that events queue in the order of accepts.
+        // Waits for what the client did, so that events queue in the order of accepts.
         socket.peek(&mut [0])?;
         self.accepted += 1;
         let fd = socket.as_raw_fd();

@@ -1,9 +1,9 @@
 //! Can one log line stop a server?
 //!
 //! Standard error is often a pipe, and a write to a full pipe blocks. When whatever reads the log
-//! falls behind, the loop stops inside its logging call, and every client waits. The cure is to pass
-//! lines to another thread through a bounded queue, and to drop and count what does not fit. An
-//! unbounded queue would only trade the stall for a leak.
+//! falls behind, the loop stops inside its logging call, and every client waits. The cure is to
+//! pass lines to another thread through a bounded queue, and to drop and count what does not fit.
+//! An unbounded queue would only trade the stall for a leak.
 
 use std::io::{self, PipeWriter, Read, Write};
 use std::net::{Shutdown, TcpStream};

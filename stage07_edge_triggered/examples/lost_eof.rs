@@ -1,9 +1,9 @@
 //! Why does an edge-triggered server leak connections?
 //!
 //! A read that does not fill the buffer has emptied the socket, so it is tempting to stop there and
-//! save the read that would say `EAGAIN`. But when the last request and the FIN arrive together they
-//! make one edge, and the EOF behind the data is never read. Always reading on costs a system call
-//! for every request. Asking for `EPOLLRDHUP` tells the server when it has to.
+//! save the read that would say `EAGAIN`. But when the last request and the FIN arrive together
+//! they make one edge, and the EOF behind the data is never read. Always reading on costs a system
+//! call for every request. Asking for `EPOLLRDHUP` tells the server when it has to.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};

@@ -1,4 +1,4 @@
-//! Just enough HTTP/1.1 for curl: `GET` and `HEAD`, keep-alive and pipelining, and no request bodies.
+//! Just enough HTTP/1.1 for curl: `GET` and `HEAD`, keep-alive, pipelining, no request bodies.
 //!
 //! `/` answers at once. `/slow` is a blocking job, which shows where each stage runs one.
 

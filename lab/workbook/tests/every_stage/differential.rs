@@ -121,15 +121,15 @@ const KEYS: &[&str] = &["a", "A", "", "a key that is too long to be stored in li
 
 #[rustfmt::skip]
 const NUMBERS: &[&str] = &[
-    "0", "1", "-1", "2", "3", "10", "-0", "+1", "01", "-01", " 1", "1 ", "", "-", "1.0", "1e3", "0x10",
-    "2147483648", "9223372036854775806", "9223372036854775807", "9223372036854775808",
+    "0", "1", "-1", "2", "3", "10", "-0", "+1", "01", "-01", " 1", "1 ", "", "-", "1.0", "1e3",
+    "0x10", "2147483648", "9223372036854775806", "9223372036854775807", "9223372036854775808",
     "-9223372036854775807", "-9223372036854775808", "-9223372036854775809", "18446744073709551617",
 ];
 
 /// What inline arguments are put together from, to reach every rule of quoting.
 #[rustfmt::skip]
 const TYPED: &[&str] = &[
-    "a", "é", " ", " ", "\t", "\r", "\"", "\"", "'", "'", "\"b c\"", "'d e'", "\"\"", "\\", "\\\\", "\\\"",
+    "a", "é", " ", "\t", "\r", "\"", "'", "\"b c\"", "'d e'", "\"\"", "\\", "\\\\", "\\\"",
     "\\'", "\\n", "\\t", "\\a", "\\b", "\\r", "\\z", "\\x41", "\\xfF", "\\x00", "\\x4", "\\xg1",
 ];
 
@@ -138,7 +138,8 @@ const EMPTY: &[&str] = &["\r\n", "\n", "  \t \r\n", "*0\r\n", "*-1\r\n", "*-7\r\
 
 #[rustfmt::skip]
 const MALFORMED: &[&str] = &[
-    "*x\r\n", "*\r\n", "*+1\r\n", "*01\r\n", "*1 \r\n", "*2147483648\r\n", "*99999999999999999999\r\n",
+    "*x\r\n", "*\r\n", "*+1\r\n", "*01\r\n", "*1 \r\n", "*2147483648\r\n",
+    "*99999999999999999999\r\n",
     "*1\r\n+PING\r\n", "*1\r\n:1\r\n", "*1\r\n*1\r\n", "*1\r\nPING\r\n", "*2\r\n$4\r\nECHO\r\n\r\n",
     "*1\r\n$\r\n", "*1\r\n$x\r\n", "*1\r\n$-1\r\n", "*1\r\n$04\r\n", "*1\r\n$536870913\r\n",
 ];
@@ -149,7 +150,7 @@ fn conversation() -> impl Strategy<Value = Vec<Bytes>> {
     let request = prop_oneof![
         20 => command().prop_map(|words| array(&words)),
         10 => (command(), select(&["\n", "\r\n", "  \r\n"])).prop_map(|(it, end)| inline(&it, end)),
-        2 => vec(select(TYPED), 0..6).prop_map(|it| Bytes(format!("ECHO {}\n", it.concat()).into())),
+        6 => typed_echo(),
         1 => text(EMPTY),
     ];
     let ending = prop_oneof![
@@ -160,6 +161,13 @@ fn conversation() -> impl Strategy<Value = Vec<Bytes>> {
     (vec(request, 0..30), ending).prop_map(|(requests, ending)| {
         let clear: Vec<_> = ["DEL"].iter().chain(KEYS).map(|&it| it.into()).collect();
         [vec![array(&clear)], requests, vec![ending]].concat()
+    })
+}
+
+/// An inline `ECHO`, which shows how its argument was unquoted. Most escapes count only in quotes.
+fn typed_echo() -> impl Strategy<Value = Bytes> {
+    (select(&["", "'", "\"", "\""]), vec(select(TYPED), 0..5)).prop_map(|(quote, pieces)| {
+        Bytes(format!("ECHO {quote}{}{quote}\n", pieces.concat()).into())
     })
 }
 
@@ -185,7 +193,7 @@ fn command() -> impl Strategy<Value = Vec<Word>> {
         1 => vec![one_of(&["HELLO"])],
         1 => vec![one_of(&["CONFIG"]), one_of(&["GET", "get"]), one_of(settings)],
         // Any number of arguments, which is mostly the wrong one.
-        4 => (one_of(any_name), vec(key, 0..4)).prop_map(|(name, args)| [vec![name], args].concat()),
+        4 => (one_of(any_name), vec(key, 0..4)).prop_map(|(it, args)| [vec![it], args].concat()),
     ];
     (words, any::<u16>()).prop_map(|(mut words, lower)| {
         for (index, letter) in words[0].iter_mut().enumerate() {

@@ -1,7 +1,8 @@
-//! Seeded mixed traffic, well and badly behaved, on a server that keeps being stopped and continued.
+//! Seeded mixed traffic, well and badly behaved, on a server that is often stopped and continued.
 //!
 //! A healthy connection must get every byte right, and afterwards the server must hold what it held
-//! at the start. The seed fixes what each visitor does; how their visits interleave is up to chance.
+//! at the start. The seed fixes what each visitor does; how their visits interleave is up to
+//! chance.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -20,6 +21,8 @@ const VISITORS: u64 = 6;
 const ONE_HEAP: &str = "MALLOC_ARENA_MAX=1";
 /// For what that one heap keeps, and for code and stacks that the soak is first to touch.
 const MEMORY_SLACK: u64 = 6 << 20;
+/// Each of stage 7's three loops keeps a pair of buffers, which may stretch to 2 MiB apiece.
+const LENT_BUFFERS: u64 = 3 * 2 * (2 << 20);
 
 on_every_stage!(
     #[ignore = "takes 3 s, or a minute with WORKBOOK_FULL=1"]
@@ -30,13 +33,14 @@ fn soak(stage: Stage) -> Result<()> {
     let time = Duration::from_millis(if is_full_run() { 30_000 } else { 1500 });
     for protocol in [Protocol::Echo, Protocol::Redis] {
         let server = stage.spawn_with(&[ONE_HEAP], protocol)?;
-        let outcome = soak_one(&server, stage.number.into(), Instant::now() + time);
+        let outcome = soak_one(&server, stage, Instant::now() + time);
         outcome.with_context(|| format!("{protocol:?}; stderr: {:?}", server.output().stderr))?;
     }
     Ok(())
 }
 
-fn soak_one(server: &Server, seed: u64, end: Instant) -> Result<()> {
+fn soak_one(server: &Server, stage: Stage, end: Instant) -> Result<()> {
+    let seed = u64::from(stage.number);
     // This client stays silent throughout, and must still be there at the end.
     let mut witness = server.connect()?;
     witness.ping()?;
@@ -58,7 +62,8 @@ fn soak_one(server: &Server, seed: u64, end: Instant) -> Result<()> {
     })?;
 
     witness.ping()?;
-    let is_back = || Holdings::of(server).is_back_to(&before);
+    let slack = MEMORY_SLACK + if stage.number == 7 { LENT_BUFFERS } else { 0 };
+    let is_back = || Holdings::of(server).is_back_to(&before, slack);
     let came_back = wait_until(Duration::from_secs(10), is_back);
     let summary = format!("{visits} visits took it from {before:?} to {:?}", Holdings::of(server));
     ensure!(came_back, summary);
@@ -85,9 +90,9 @@ impl Holdings {
         Self { fds: observer.fd_count(), threads: observer.thread_count(), memory: observer.rss() }
     }
 
-    fn is_back_to(&self, start: &Self) -> bool {
+    fn is_back_to(&self, start: &Self, slack: u64) -> bool {
         (self.fds, self.threads) == (start.fds, start.threads)
-            && self.memory <= start.memory + MEMORY_SLACK
+            && self.memory <= start.memory + slack
     }
 }
 
