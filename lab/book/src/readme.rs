@@ -1,9 +1,10 @@
 //! The README's table, which is the recorded comparison between two markers.
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use crate::read;
-use crate::record::{CHARTS, Recording};
+use crate::record::{CHARTS, COMPARISON, Recording};
 
 const START: &str = "<!-- comparison -->";
 const END: &str = "<!-- /comparison -->";
@@ -15,11 +16,12 @@ pub fn renewed() -> Result<String> {
     let (before, rest) = readme.split_once(START).with_context(missing)?;
     let (_, after) = rest.split_once(END).with_context(missing)?;
     let table = read(format!("{CHARTS}/overview.txt"))?;
-    let Recording { command, .. } = Recording::comparison();
-    let command = command.split(" --json").next().unwrap_or_default();
+    let comparison: Value = serde_json::from_str(&read(COMPARISON)?)?;
+    let command = comparison["environment"]["command"].as_str().context("no command")?;
+    let command = command.replace(&format!(" --json {COMPARISON}"), "");
     let machine = Recording::comparison().load()?.machine;
     Ok(format!(
-        "{before}{START}\n```text\n{}\n```\n\nFrom `{command}` on {machine}.\n{END}{after}",
+        "{before}{START}\n```text\n{}\n```\n\nFrom `cargo {command}` on {machine}.\n{END}{after}",
         table.trim_end()
     ))
 }

@@ -107,11 +107,15 @@ impl Recording {
         PathBuf::from(format!("{FOLDER}/{}.toml", self.name))
     }
 
-    fn renew(&self, programs: &Programs) -> Result<()> {
+    fn renew(&self, programs: &Programs, short: bool) -> Result<()> {
+        let mut script = self.command.clone();
+        if short && self.name == Self::comparison().name {
+            script += " --rounds 1 --duration 40ms";
+        }
         let run = Run {
             command: self.command.clone(),
             machine: format!("{}, {} build", machine()?, programs.profile.folder()),
-            output: Terminal::open(programs)?.run(&self.command)?,
+            output: Terminal::open(programs)?.run(&script)?,
         };
         Ok(fs::write(root().join(self.path()), toml::to_string(&run)?)?)
     }
@@ -129,6 +133,9 @@ pub struct Args {
     /// Use unoptimised programs: quicker to build, but good only for a draft
     #[arg(long)]
     debug: bool,
+    /// Give the comparison one short round, which is also good only for a draft
+    #[arg(long)]
+    short: bool,
 }
 
 /// Renews recordings one at a time, so that none disturbs another.
@@ -144,7 +151,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut problems = Vec::new();
     for (index, recording) in chosen.iter().enumerate() {
         eprintln!("[{}/{}] {}", index + 1, chosen.len(), recording.command);
-        if let Err(error) = recording.renew(&programs) {
+        if let Err(error) = recording.renew(&programs, args.short) {
             problems.push(format!("{error:#}"));
         }
     }

@@ -23,18 +23,23 @@ pub fn ratio(workload: &str, key: &str, server: &str, other: &str) -> Result<Str
 /// A bar for each of `servers`.
 pub fn bars(workload: &str, key: &str, servers: &[&str]) -> Result<String> {
     let results = Results::of(workload)?;
-    let figures = servers.iter().map(|server| results.figure(server, key));
-    let figures = figures.collect::<Result<Vec<f64>>>()?;
-    let longest = figures.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let figures = servers.iter().filter_map(|server| results.figure(server, key).ok());
+    let longest = figures.fold(f64::MIN_POSITIVE, f64::max);
     let mut rows = String::new();
-    for (server, figure) in servers.iter().zip(figures) {
-        rows += &format!(
-            "<span>{}</span><span class=\"bar\" style=\"width: {:.1}%\"></span>\
-             <span class=\"value\">{}</span>",
-            escape_html(name(results.entry(server)?)),
-            100.0 * figure / longest,
-            with_unit(key, figure)
-        );
+    for server in servers {
+        let entry = results.entry(server)?;
+        rows += &format!("<span>{}</span>", escape_html(name(entry)));
+        rows += &match entry["reason"].as_str() {
+            Some(reason) => format!("<span class=\"reason\">{}</span>", escape_html(reason)),
+            None => {
+                let figure = results.figure(server, key)?;
+                let (width, value) = (100.0 * figure / longest, with_unit(key, figure));
+                format!(
+                    "<span class=\"bar\" style=\"width: {width:.1}%\"></span>\
+                     <span class=\"value\">{value}</span>"
+                )
+            }
+        };
     }
     Ok(format!(
         "\n<figure><figcaption>{}, recorded on the <code>{workload}</code> workload</figcaption>\
@@ -58,6 +63,8 @@ impl Results {
 
     /// The first server whose name has the word `server` in it, such as `3`, `select` or `tokio`.
     fn entry(&self, server: &str) -> Result<&Value> {
+        // Stage 2 is entered with each backend, and its default is poll.
+        let server = if server == "2" { "poll" } else { server };
         let mut entries = self.0.iter();
         let found = entries.find(|entry| name(entry).split(' ').any(|word| word == server));
         let names = || self.0.iter().map(name).collect::<Vec<_>>();
@@ -79,7 +86,11 @@ fn meaning(key: &str) -> String {
     match key {
         "requests_per_cpu_second" => "requests per second of server CPU".to_owned(),
         "rss_bytes" => "memory above the idle process".to_owned(),
-        _ => (key.replace("_us", " latency").replace("_bytes", "")).replace('_', " "),
+        "p999_us" => "p99.9 latency".to_owned(),
+        "syscalls_per_request" => "system calls per request".to_owned(),
+        "switches_per_request" => "context switches per request".to_owned(),
+        "server_cpu" => "cores kept busy".to_owned(),
+        _ => key.replace("_us", " latency").replace('_', " "),
     }
 }
 
