@@ -1,6 +1,6 @@
 //! `workbook check`: judges a server from outside.
 
-mod text;
+pub mod text;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::Misuse;
+use crate::course::{self, folder::Folder};
 use crate::stage::Stage;
 
 /// Judge a server: does it behave, and is it the model that it claims to be?
@@ -20,7 +21,8 @@ use crate::stage::Stage;
   workbook check 5 --only idle_timeout,job_timeout
   workbook check 3 --command './my-server --port {port}'")]
 pub struct Args {
-    /// The stage whose checks to run: 3, 03 or its folder's name
+    /// The stage whose checks to run: 3, 03 or its folder's name. In an exercise folder, leave it
+    /// out: your own server is built and judged
     pub stage: Option<Stage>,
 
     /// Judge this server, not ours. {port} is filled in, and {protocol} with echo or redis
@@ -59,15 +61,20 @@ pub struct Verdict {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let which = || Misuse("say which stage to check, as in: workbook check 3".to_owned());
-    let stage = args.stage.ok_or_else(which)?;
+    let folder = Folder::around_here()?;
+    let implied = folder.as_ref().map(|folder| folder.exercise.stage);
+    let stage = args.stage.or(implied).ok_or_else(which)?;
     let checks = select(stage, &args.only)?;
     if args.list {
         print(&text::list(&checks))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let launch = match &args.command {
-        Some(command) => Launch::foreign(command).map_err(|error| Misuse(error.to_string()))?,
-        None => Launch::stage(stage.serve_command()?),
+    let launch = match (&args.command, &folder) {
+        (Some(command), _) => {
+            Launch::foreign(command).map_err(|error| Misuse(error.to_string()))?
+        }
+        (None, Some(folder)) => return course::check::run(folder, &args),
+        (None, None) => Launch::stage(stage.serve_command()?),
     };
     let verdict = judge(launch, stage, &checks);
     print(&verdict.render(args.format)?)?;

@@ -1,6 +1,8 @@
 //! The `workbook` command.
 
 mod check;
+mod course;
+mod grade;
 mod page;
 mod serve;
 mod stage;
@@ -19,6 +21,16 @@ enum Command {
     Serve(serve::Args),
     Check(check::Args),
     Trace(trace::Args),
+    Start(course::start::Args),
+    List(course::list::Args),
+    Watch(course::watch::Args),
+    Hint(course::hint::Args),
+    Solution(course::solution::Args),
+    Grade(grade::Args),
+    #[command(hide = true)]
+    Judge(grade::judge::Args),
+    #[command(hide = true)]
+    Confine(grade::sandbox::Args),
 }
 
 /// An error in what the user asked for, as opposed to one in doing it.
@@ -38,6 +50,14 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(args),
         Command::Trace(args) => trace::run(args),
+        Command::Start(args) => course::start::run(args),
+        Command::List(args) => course::list::run(args),
+        Command::Watch(args) => course::watch::run(args),
+        Command::Hint(args) => course::hint::run(args),
+        Command::Solution(args) => course::solution::run(args),
+        Command::Grade(args) => grade::run(args),
+        Command::Judge(args) => grade::judge::run(args),
+        Command::Confine(args) => grade::sandbox::run(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

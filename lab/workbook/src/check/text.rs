@@ -31,7 +31,7 @@ pub fn verdict(verdict: &Verdict) -> String {
 }
 
 /// One check's result in a line, and another for each note.
-fn line(report: &Report) -> String {
+pub fn line(report: &Report) -> String {
     let mark = match report.status {
         Status::Passed => style("ok  ").green(),
         Status::Failed => style("FAIL").red().bold(),

@@ -1,0 +1,111 @@
+//! Builds a project with cargo, and reads what cargo says about it.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+/// How a build ended.
+pub struct Build {
+    /// The server, if the project compiled.
+    pub program: Option<PathBuf>,
+    /// The compiler's errors, ready to print.
+    pub errors: String,
+    pub warnings: String,
+    /// Each library that was built: its crate name and its file.
+    pub libraries: Vec<(String, PathBuf)>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "reason", rename_all = "kebab-case")]
+enum Message {
+    CompilerArtifact { target: Target, filenames: Vec<PathBuf>, executable: Option<PathBuf> },
+    CompilerMessage { message: Diagnostic },
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Diagnostic {
+    level: String,
+    rendered: String,
+}
+
+/// A program of the Rust toolchain, also where rustup was told to leave the PATH alone.
+pub fn tool(name: &str) -> Command {
+    let mut path = env::var_os("PATH").unwrap_or_default();
+    if let Some(home) = env::home_dir() {
+        path.extend([OsString::from(":"), home.join(".cargo/bin").into()]);
+    }
+    let mut command = Command::new(name);
+    command.env("PATH", path).stdin(Stdio::null());
+    command
+}
+
+/// Builds the project at `root` into `target`, with cargo's `dev` or `release` profile.
+///
+/// Two folders must not share a target directory, as `CARGO_TARGET_DIR` would make them: their
+/// packages have the same name, and cargo would take one's server for a fresh build of the other.
+pub fn build(root: &Path, target: &Path, profile: &str) -> Result<Build> {
+    let format = if io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none() {
+        "json-diagnostic-rendered-ansi"
+    } else {
+        "json"
+    };
+    let output = tool("cargo")
+        .args(["build", "--quiet", "--profile", profile, "--message-format", format])
+        .arg("--target-dir")
+        .arg(target)
+        .current_dir(root)
+        .output()
+        .context("cannot run cargo; install Rust from https://rustup.rs")?;
+
+    let mut build = Build {
+        program: None,
+        errors: String::new(),
+        warnings: String::new(),
+        libraries: Vec::new(),
+    };
+    let lines = output.stdout.split(|&byte| byte == b'\n');
+    for message in lines.filter_map(|line| serde_json::from_slice(line).ok()) {
+        build.take(message);
+    }
+    if !output.status.success() {
+        build.program = None;
+    }
+    if build.program.is_none() && build.errors.is_empty() {
+        // Cargo itself failed: a broken manifest, say, or no network for the first download.
+        build.errors = String::from_utf8_lossy(&output.stderr).into_owned();
+    }
+    Ok(build)
+}
+
+impl Build {
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::CompilerArtifact { executable: Some(program), target, .. } => {
+                // The learner may have added programs of their own, such as a test client.
+                if self.program.is_none() || target.name.starts_with("stage0") {
+                    self.program = Some(program);
+                }
+            }
+            Message::CompilerArtifact { target, filenames, .. } => {
+                let is_rlib = |file: &PathBuf| file.extension().is_some_and(|e| e == "rlib");
+                let file = filenames.into_iter().find(is_rlib);
+                self.libraries.extend(file.map(|file| (target.name, file)));
+            }
+            Message::CompilerMessage { message } => match message.level.as_str() {
+                "error" => self.errors += &message.rendered,
+                "warning" => self.warnings += &message.rendered,
+                _ => {}
+            },
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The files of the checkout that `build.rs` embedded in this program.
+
+use std::collections::BTreeMap;
+
+/// Text files, by their path within a folder.
+pub type Files = BTreeMap<String, String>;
+
+const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+
+/// One file, by its path in the checkout.
+pub fn file(path: &str) -> &'static str {
+    let found = EMBEDDED.iter().find(|(name, _)| *name == path);
+    found.unwrap_or_else(|| panic!("{path} is not embedded")).1
+}
+
+/// Every file under one of the checkout's folders.
+pub fn folder(path: &str) -> Files {
+    let prefix = format!("{path}/");
+    EMBEDDED
+        .iter()
+        // Git on Windows may have checked the sources out with CRLF.
+        .filter_map(|(name, text)| {
+            Some((name.strip_prefix(&prefix)?.into(), text.replace("\r\n", "\n")))
+        })
+        .collect()
+}

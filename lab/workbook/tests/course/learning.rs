@@ -1,0 +1,157 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::tempdir;
+
+use crate::{assert_has, contents, edit, expect, save_with_crlf, solve, start, workbook};
+
+const AWKWARD_NAME: &str = "-我的 'reactor' $HOME";
+
+/// A shell in which `workbook` is not on the PATH.
+fn clean_shell(directory: &Path, line: &str) -> Command {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", line]).current_dir(directory).env("PATH", "/usr/bin:/bin");
+    shell
+}
+
+/// Starts stage 3, and returns the command that `start` says to type next.
+fn next_command(home: &Path) -> String {
+    let printed = workbook(home, &["start", "3", "--", AWKWARD_NAME], 0);
+    printed.lines().last().unwrap().trim().to_owned()
+}
+
+#[test]
+fn the_printed_command_finds_workbook_on_a_clean_path() {
+    let home = tempdir().unwrap();
+    let line = next_command(home.path()).replace(" check", " list");
+    assert_has(&expect(&mut clean_shell(home.path(), &line), 0), "This folder holds stage 3");
+}
+
+#[test]
+fn start_never_touches_what_is_there() {
+    let home = tempdir().unwrap();
+    let folder = start(home.path(), "3", "mine");
+    fs::create_dir(home.path().join("hidden")).unwrap();
+    fs::write(home.path().join("hidden/.notes"), "mine").unwrap();
+    edit(&folder.join("src/lib.rs"), |text| text + "// mine\n");
+
+    let before = contents(home.path());
+    assert_has(&workbook(home.path(), &["start", "4", "mine"], 1), "not empty");
+    assert_has(&workbook(home.path(), &["start", "4", "hidden"], 1), "not empty");
+    assert_has(&workbook(home.path(), &["start", "4", "hidden/.notes"], 1), "as a folder");
+    assert_has(&workbook(home.path(), &["start", "4", "new", "--bug", "x"], 2), "one-liner");
+    assert!(contents(home.path()) == before && !home.path().join("new").exists());
+}
+
+#[test]
+fn hints_come_one_at_a_time_and_a_solution_changes_nothing() {
+    let home = tempdir().unwrap();
+    let folder = start(home.path(), "3", "mine");
+    save_with_crlf(&folder);
+    let before = contents(&folder);
+    assert_has(&workbook(&folder, &["solution", "2"], 0), "self.listener.accept()");
+    assert_has(&workbook(&folder, &["solution", "6"], 2), "the last is 5");
+    assert!(contents(&folder) == before);
+
+    for given in [1, 2, 3, 3] {
+        let hints = workbook(&folder.join("src"), &["hint"], 0);
+        assert_eq!(hints.matches("\nHint ").count(), given, "{hints}");
+    }
+    assert_eq!(workbook(&folder, &["hint", "2"], 0).matches("\nHint ").count(), 1);
+    assert_has(&workbook(home.path(), &["hint"], 2), "not an exercise folder");
+}
+
+#[test]
+fn a_folder_of_a_later_format_is_refused() {
+    let home = tempdir().unwrap();
+    let folder = start(home.path(), "1", "mine");
+    fs::write(folder.join("workbook.toml"), "format = 2\nstages = [1]\n").unwrap();
+    assert_has(&workbook(&folder, &["hint"], 1), "format 2");
+}
+
+#[test]
+fn a_hunt_gives_the_symptom_and_keeps_the_cause_for_the_solution() {
+    let home = tempdir().unwrap();
+    let ticket = workbook(home.path(), &["start", "4", "hunt", "--bug", "One_Liner"], 0);
+    let folder = home.path().join("hunt");
+    assert_has(&ticket, "exactly one answer");
+    let readme = fs::read_to_string(folder.join("README.md")).unwrap();
+    assert!(!(ticket + &readme).contains("re-arm"));
+    assert_has(&workbook(&folder, &["solution"], 0), "missed re-arm");
+}
+
+struct Watch {
+    process: Child,
+    lines: Receiver<String>,
+}
+
+impl Watch {
+    fn start(folder: &Path) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_workbook"));
+        let command = command.arg("watch").current_dir(folder).stdout(Stdio::piped());
+        let mut process = command.spawn().unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            output.lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+        });
+        Self { process, lines }
+    }
+
+    fn wait_for(&self, wanted: &str) {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        let mut seen = String::new();
+        while !seen.contains(wanted) {
+            let line = self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+            seen += &(line.unwrap_or_else(|_| panic!("no {wanted:?} in:\n{seen}")) + "\n");
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+#[ignore = "builds a starter with cargo"]
+fn a_learner_goes_from_the_starter_to_a_finished_stage() {
+    let home = tempdir().unwrap();
+    let line = next_command(home.path());
+    let folder = home.path().join(AWKWARD_NAME);
+    let first = expect(&mut clean_shell(home.path(), &line), 1);
+    assert!(first.starts_with("Step 1 of 5") && !first.contains("warning"), "{first}");
+    assert_has(&first, "todo!() at src/dispatcher.rs");
+
+    // This is what rust-analyzer runs.
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["check", "--quiet", "--locked", "--workspace", "--all-targets"]);
+    assert_eq!(expect(cargo.current_dir(&folder).env_remove("CARGO_TARGET_DIR"), 0), "");
+
+    let watch = Watch::start(&folder);
+    watch.wait_for("Watching");
+    edit(&folder.join("src/lib.rs"), |text| text + "oops");
+    watch.wait_for("does not compile");
+    solve(&folder, "stage03_epoll_reactor");
+    watch.wait_for("Done: ");
+    drop(watch);
+
+    // Another right answer: this one drains the listener, and keeps its files in Windows's way.
+    edit(&folder.join("src/acceptor.rs"), |text| text.replace("usize = 64", "usize = usize::MAX"));
+    save_with_crlf(&folder);
+    let work = contents(&folder.join("src"));
+    let report = workbook(&folder, &["check", "--format", "json"], 0);
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert!(report["steps"].as_array().unwrap().iter().all(|step| step["done"] == true));
+    assert_has(&workbook(&folder, &["list"], 0), "step 5  done");
+    assert_has(&workbook(&folder, &["trace", "3", "--with", "mine=."], 0), "mine");
+    assert!(contents(&folder.join("src")) == work);
+}
