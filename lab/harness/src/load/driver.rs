@@ -1,0 +1,205 @@
+//! One thread of the generator: an epoll loop over its share of the clients.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::time::ClockId;
+
+use super::client::{Client, Fault};
+use super::pacer::Pacer;
+use super::{Outcome, PATIENCE};
+
+const TIMER: u64 = u64::MAX;
+const SCRATCH_BYTES: usize = 256 << 10;
+/// A server that drips bytes is never silent, and must not hold a run open for ever.
+const LONGEST_DRAIN: Duration = Duration::from_secs(20);
+
+pub struct Driver {
+    epoll: Epoll,
+    /// The timed clients come first. A client's token is its index.
+    clients: Vec<Client>,
+    scratch: Vec<u8>,
+}
+
+impl Driver {
+    pub fn new(clients: Vec<Client>) -> io::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        for (token, client) in (0..).zip(&clients) {
+            client.register(&epoll, token)?;
+        }
+        Ok(Self { epoll, clients, scratch: vec![0; SCRATCH_BYTES] })
+    }
+
+    pub fn timed_clients(&self) -> usize {
+        self.clients.partition_point(|client| client.timed)
+    }
+
+    pub fn run(
+        &mut self,
+        start: Instant,
+        window: Duration,
+        pacer: Option<Pacer>,
+    ) -> io::Result<Outcome> {
+        if let Some(pacer) = &pacer {
+            let once_per_expiry = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
+            (self.epoll).add(&pacer.timer, EpollEvent::new(once_per_expiry, TIMER))?;
+        }
+        let cpu_before = thread_cpu()?;
+        let mut outcome = Outcome::new(window);
+        outcome.batches = vec![0; self.timed_clients()];
+        let mut run = Run { driver: self, pacer, end: start + window, in_flight: 0, outcome };
+        run.send_until_the_end()?;
+        run.drain()?;
+        run.count_what_is_missing();
+        run.outcome.elapsed = start.elapsed();
+        run.outcome.generator_cpu = thread_cpu()? - cpu_before;
+        Ok(run.outcome)
+    }
+}
+
+struct Run<'a> {
+    driver: &'a mut Driver,
+    pacer: Option<Pacer>,
+    end: Instant,
+    in_flight: usize,
+    outcome: Outcome,
+}
+
+impl Run<'_> {
+    fn send_until_the_end(&mut self) -> io::Result<()> {
+        for index in 0..self.driver.clients.len() {
+            self.begin_if_due(index, Instant::now())?;
+        }
+        loop {
+            let now = Instant::now();
+            let mut timeout = self.end.saturating_duration_since(now);
+            if timeout.is_zero() {
+                return Ok(());
+            }
+            while let Some(index) = self.pacer.as_mut().and_then(|pacer| pacer.next_turn(now)) {
+                self.begin_if_due(index, now)?;
+            }
+            if let Some(pacer) = &self.pacer
+                && !pacer.set_timer(Instant::now())?
+            {
+                timeout = Duration::ZERO;
+            }
+            self.turn(timeout)?;
+        }
+    }
+
+    /// Waits for the batches in flight, for as long as the server shows signs of life.
+    fn drain(&mut self) -> io::Result<()> {
+        let delays = self.driver.clients.iter().map(|client| client.script.delay);
+        let patience = PATIENCE + delays.max().unwrap_or_default();
+        let mut last_sign = Instant::now();
+        while self.in_flight > 0
+            && last_sign.elapsed() < patience
+            && self.end.elapsed() < LONGEST_DRAIN
+        {
+            if self.turn(Duration::from_millis(100))? > 0 {
+                last_sign = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the requests that got no reply into the latencies, so that the tail is not cut off.
+    fn count_what_is_missing(&mut self) {
+        let now = Instant::now();
+        for (index, client) in self.driver.clients.iter_mut().enumerate() {
+            let depth = client.script.depth as u64;
+            if let Some(due) = client.waiting_since {
+                client.retire();
+                self.outcome.errors.unanswered += depth;
+                self.outcome.record(now - due);
+            }
+            let Some(pacer) = self.pacer.as_mut().filter(|_| client.timed) else {
+                continue;
+            };
+            while let Some(due) = pacer.take_due(index, self.end) {
+                self.outcome.unsent += depth;
+                self.outcome.record(now - due);
+            }
+        }
+    }
+
+    /// Waits once, and handles what is ready. Returns how many events there were.
+    fn turn(&mut self, timeout: Duration) -> io::Result<usize> {
+        let mut events = [EpollEvent::empty(); 256];
+        let millis = timeout.as_micros().div_ceil(1000).min(1000) as u16;
+        let count = match self.driver.epoll.wait(&mut events, millis) {
+            Err(Errno::EINTR) => 0,
+            result => result?,
+        };
+        for event in events[..count].iter().filter(|event| event.data() != TIMER) {
+            let index = event.data() as usize;
+            match self.exchange(index, event.events()) {
+                Ok(Some(due)) => self.complete(index, due)?,
+                Ok(None) => {}
+                Err(fault) => self.fail(index, fault)?,
+            }
+        }
+        Ok(count)
+    }
+
+    fn exchange(&mut self, index: usize, ready: EpollFlags) -> Result<Option<Instant>, Fault> {
+        let client = &mut self.driver.clients[index];
+        if ready.contains(EpollFlags::EPOLLOUT) {
+            client.send(&self.driver.epoll, index as u64)?;
+        }
+        if ready == EpollFlags::EPOLLOUT {
+            return Ok(None);
+        }
+        client.receive(&mut self.driver.scratch)
+    }
+
+    fn complete(&mut self, index: usize, due: Instant) -> io::Result<()> {
+        let now = Instant::now();
+        let client = &self.driver.clients[index];
+        let depth = client.script.depth as u64;
+        self.in_flight -= 1;
+        self.outcome.served += depth;
+        if client.timed {
+            self.outcome.record(now - due);
+            self.outcome.batches[index] += 1;
+            if now <= self.end {
+                self.outcome.answered += depth;
+            }
+        }
+        self.begin_if_due(index, now)
+    }
+
+    fn begin_if_due(&mut self, index: usize, now: Instant) -> io::Result<()> {
+        let client = &mut self.driver.clients[index];
+        if now >= self.end || !client.is_ready() {
+            return Ok(());
+        }
+        let due = match &mut self.pacer {
+            Some(pacer) if client.timed => pacer.take_due(index, now),
+            _ => Some(now),
+        };
+        let Some(due) = due else { return Ok(()) };
+        self.in_flight += 1;
+        let begun = client.begin(due, &self.driver.epoll, index as u64);
+        begun.or_else(|fault| self.fail(index, fault))
+    }
+
+    fn fail(&mut self, index: usize, fault: Fault) -> io::Result<()> {
+        match fault {
+            Fault::Wrong => self.outcome.errors.wrong += 1,
+            Fault::Lost => self.outcome.errors.lost += 1,
+            Fault::Generator(error) => return Err(error),
+        }
+        if self.driver.clients[index].retire().is_some() {
+            self.in_flight -= 1;
+        }
+        Ok(())
+    }
+}
+
+fn thread_cpu() -> io::Result<Duration> {
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
+}

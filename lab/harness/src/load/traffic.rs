@@ -1,0 +1,134 @@
+//! What a load is made of.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+const MAX_CONNECTIONS: usize = 100_000;
+const MAX_DEPTH: usize = 1 << 20;
+const MAX_KEYS: usize = 4_000_000;
+const MAX_BATCH_BYTES: usize = 64 << 20;
+const MAX_STORE_BYTES: usize = 512 << 20;
+/// About what the redis protocol wraps around a value.
+const FRAMING: usize = 48;
+
+/// One kind of request. Sizes are in bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+#[allow(missing_docs)]
+pub enum Request {
+    /// Bytes that must come back, in the echo protocol. All other kinds need the redis protocol.
+    Echo { size: usize },
+    /// The same bytes in an `ECHO` command.
+    RedisEcho { size: usize },
+    /// `SET`, then `GET` of the same key, key after key.
+    Store { size: usize, keys: usize },
+    /// `DEBUG SLEEP`: a job that blocks.
+    Sleep { micros: u32 },
+    /// `DEBUG SPIN`: a request that computes.
+    Spin { micros: u32 },
+}
+
+impl Request {
+    /// Whether the server must speak the redis protocol.
+    pub fn is_redis(self) -> bool {
+        !matches!(self, Self::Echo { .. })
+    }
+
+    /// The bytes of payload in one request.
+    pub fn size(self) -> usize {
+        match self {
+            Self::Echo { size } | Self::RedisEcho { size } | Self::Store { size, .. } => size,
+            Self::Sleep { .. } | Self::Spin { .. } => 0,
+        }
+    }
+
+    /// How long the request itself asks the server to take.
+    pub fn delay(self) -> Duration {
+        match self {
+            Self::Sleep { micros } | Self::Spin { micros } => Duration::from_micros(micros.into()),
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+/// Connections that all behave alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    /// What they send.
+    pub request: Request,
+    /// How many there are.
+    pub connections: usize,
+    /// How many requests each sends at once: a batch.
+    pub depth: usize,
+    /// Whether each batch goes over a new connection.
+    pub reconnect: bool,
+}
+
+impl Group {
+    /// Lasting connections that send one request at a time.
+    pub fn new(connections: usize, request: Request) -> Self {
+        Self { request, connections, depth: 1, reconnect: false }
+    }
+}
+
+/// Everything that the generator does to a server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// The connections whose rate and latency are measured.
+    pub timed: Group,
+    /// Connections that work beside them, flat out. Their replies are checked but not timed.
+    pub background: Group,
+    /// Connections that are greeted, and then stay silent.
+    pub idle: usize,
+    /// Connections that come and go after each timed one is opened. They skew a round robin.
+    pub visitors: usize,
+}
+
+impl Traffic {
+    /// Only timed connections.
+    pub fn new(timed: Group) -> Self {
+        Self { timed, background: Group::new(0, timed.request), idle: 0, visitors: 0 }
+    }
+
+    /// How many connections are open at once.
+    pub fn connections(&self) -> usize {
+        let active = (self.timed.connections).saturating_add(self.background.connections);
+        active.saturating_add(self.idle)
+    }
+
+    /// The same traffic for a server that speaks only the redis protocol.
+    pub fn in_redis(mut self) -> Self {
+        for group in [&mut self.timed, &mut self.background] {
+            if let Request::Echo { size } = group.request {
+                group.request = Request::RedisEcho { size };
+            }
+        }
+        self
+    }
+
+    /// Refuses traffic that is empty, or too large to generate.
+    pub fn validate(&self) -> Result<()> {
+        ensure!(
+            (1..=MAX_CONNECTIONS).contains(&self.connections()),
+            "a load has from 1 to {MAX_CONNECTIONS} connections, idle ones included"
+        );
+        let Group { request, depth, .. } = self.timed;
+        ensure!((1..=MAX_DEPTH).contains(&depth), "the depth must be from 1 to {MAX_DEPTH}");
+        let size = request.size();
+        ensure!(size > 0 || request.is_redis(), "an echo needs at least one byte");
+        ensure!(
+            size.saturating_mul(depth) <= MAX_BATCH_BYTES,
+            "size times depth may be at most 64 MiB"
+        );
+        if let Request::Store { keys, .. } = request {
+            ensure!((1..=MAX_KEYS).contains(&keys), "there must be from 1 to {MAX_KEYS} keys");
+            ensure!(
+                keys * (size + FRAMING) <= MAX_STORE_BYTES,
+                "size times keys may be at most 512 MiB"
+            );
+        }
+        Ok(())
+    }
+}
