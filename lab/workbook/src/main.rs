@@ -3,6 +3,10 @@
 mod check;
 mod course;
 mod grade;
+mod compare;
+mod doctor;
+mod load;
+mod machine;
 mod page;
 mod serve;
 mod stage;
@@ -18,6 +22,11 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "workbook", version, after_help = "Example: workbook compare")]
 enum Command {
+    Compare(compare::Args),
+    Load(load::Args),
+    Doctor(doctor::Args),
+    #[command(hide = true)]
+    ServeTokio(compare::TokioArgs),
     Serve(serve::Args),
     Check(check::Args),
     Trace(trace::Args),
@@ -47,6 +56,10 @@ impl std::error::Error for Misuse {}
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Compare(args) => compare::run(args),
+        Command::Load(args) => load::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::ServeTokio(args) => Ok(compare::serve_tokio(args)),
         Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(args),
         Command::Trace(args) => trace::run(args),

@@ -1,0 +1,81 @@
+//! Divides the cores between server and generator, so that neither disturbs the other.
+
+use std::io;
+use std::time::Duration;
+
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
+use procfs::{CurrentSI, KernelStats};
+
+use super::workload::Workload;
+
+/// With more than this, the workloads would have too few connections for each core.
+const MOST: usize = 16;
+
+pub struct Cores(Vec<usize>);
+
+impl Cores {
+    pub fn new(available: &[usize]) -> Self {
+        Self(available.iter().copied().take(MOST).collect())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The first half. On one core, that is the generator's half too.
+    pub fn servers_own(&self) -> &[usize] {
+        &self.0[..(self.count() / 2).max(1)]
+    }
+
+    fn generators_own(&self) -> &[usize] {
+        &self.0[self.count() / 2..]
+    }
+
+    pub fn for_server(&self, workload: &Workload) -> io::Result<CpuSet> {
+        set_of(match workload.shares_cores {
+            true => &self.0,
+            false => self.servers_own(),
+        })
+    }
+
+    pub fn generator_threads(&self, workload: &Workload) -> usize {
+        match workload.shares_cores {
+            true => 1,
+            false => self.generators_own().len(),
+        }
+    }
+
+    /// Confines this thread, and those that it starts, to the generator's cores.
+    pub fn pin_generator(&self) -> io::Result<()> {
+        let this_thread = Pid::from_raw(0);
+        Ok(sched_setaffinity(this_thread, &set_of(self.generators_own())?)?)
+    }
+
+    /// The CPU time that has gone, on these cores, to neither this process nor its servers.
+    pub fn used_by_others(&self) -> Option<Duration> {
+        let stats = KernelStats::current().ok()?;
+        let times = self.0.iter().filter_map(|&core| stats.cpu_time.get(core));
+        let all = times.map(|time| {
+            time.user_ms()
+                + time.nice_ms()
+                + time.system_ms()
+                + time.softirq_ms().unwrap_or(0)
+                + time.steal_ms().unwrap_or(0)
+        });
+        let ours = |who| {
+            let usage = getrusage(who).ok()?;
+            u64::try_from((usage.user_time() + usage.system_time()).num_milliseconds()).ok()
+        };
+        let ours = ours(UsageWho::RUSAGE_SELF)? + ours(UsageWho::RUSAGE_CHILDREN)?;
+        Some(Duration::from_millis(all.sum::<u64>().saturating_sub(ours)))
+    }
+}
+
+fn set_of(cores: &[usize]) -> io::Result<CpuSet> {
+    let mut set = CpuSet::new();
+    cores.iter().try_for_each(|&core| set.set(core))?;
+    Ok(set)
+}

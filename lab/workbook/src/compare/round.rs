@@ -1,0 +1,215 @@
+//! One round: a fresh server process, under one workload, for a moment.
+//!
+//! Each round has a process of its own, so that a lucky memory layout counts as noise.
+
+use std::io;
+use std::time::Duration;
+
+use harness::client::Protocol;
+use harness::load::{ConnectError, Errors, Load, Outcome, Pace};
+use harness::observe::Thread;
+use harness::server::{Diagnosis, Server};
+use harness::trace::Tracer;
+
+use super::cores::Cores;
+use super::entrant::Entrant;
+use super::report::{Step, ThreadCpu};
+use super::units::count;
+use super::workload::Workload;
+
+const WARM_UP: Duration = Duration::from_millis(20);
+const TRACED_RUN: Duration = Duration::from_millis(40);
+/// Reading about more threads than this, or tracing them, would take longer than all the rounds.
+const MOST_THREADS_TO_STUDY: usize = 2000;
+const BUSIEST_THREADS: usize = 8;
+/// The fixed rates that are tried, as fractions of the rate flat out.
+const LADDER: [f64; 9] = [0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0];
+
+/// Why a round has no figures.
+pub enum Stop {
+    Unable(String),
+    Faulty(Errors),
+    Broken(Diagnosis),
+    /// Our own failure, which must not count against the server.
+    Generator(anyhow::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Generator(error.into())
+    }
+}
+
+impl From<ConnectError> for Stop {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Faulty(errors) => Self::Faulty(errors),
+            ConnectError::Generator(error) => error.into(),
+            ConnectError::Full(held) => Self::Unable(format!("refuses client {}", count(held + 1))),
+            other => Self::Unable(other.to_string()),
+        }
+    }
+}
+
+pub struct Round {
+    pub rate: f64,
+    pub run: Run,
+    pub rss: u64,
+    pub idle_rss: u64,
+    pub threads: usize,
+    pub curve: Vec<Step>,
+    pub study: Study,
+}
+
+/// What the generator saw, and what it cost the server.
+pub struct Run {
+    pub outcome: Outcome,
+    pub server_cpu: Duration,
+}
+
+/// What is too slow to find out in every round, and steady enough to need only one.
+#[derive(Default)]
+pub struct Study {
+    pub switches_per_request: Option<f64>,
+    pub syscalls_per_request: Option<f64>,
+    pub thread_cpu: Vec<ThreadCpu>,
+    pub tracing_denied: bool,
+}
+
+pub fn play(
+    entrant: &Entrant,
+    workload: &Workload,
+    cores: &Cores,
+    study: bool,
+) -> Result<Round, Stop> {
+    let server = start(entrant, workload, cores)?;
+    let round = measure(&server, workload, cores, study);
+    // A crash first shows as lost connections, or as a server that seems to be full.
+    round.map_err(|stop| match stop {
+        Stop::Generator(_) => stop,
+        _ => server.diagnose().map_or(stop, Stop::Broken),
+    })
+}
+
+fn start(entrant: &Entrant, workload: &Workload, cores: &Cores) -> Result<Server, Stop> {
+    let protocol = match (entrant.speaks, workload.traffic.timed.request.is_redis()) {
+        (Some(Protocol::Echo), true) => return Err(Stop::Unable("speaks only echo".into())),
+        (Some(Protocol::Redis), _) | (_, true) => Protocol::Redis,
+        _ => Protocol::Echo,
+    };
+    let launch = entrant.launch(workload.threads).map_err(Stop::Generator)?;
+    let launch = launch.protocol(protocol).pin(cores.for_server(workload)?);
+    launch.start().map_err(Stop::Broken)
+}
+
+fn measure(
+    server: &Server,
+    workload: &Workload,
+    cores: &Cores,
+    study: bool,
+) -> Result<Round, Stop> {
+    let traffic = match server.protocol() {
+        Protocol::Echo => workload.traffic,
+        Protocol::Redis => workload.traffic.in_redis(),
+    };
+    let observer = server.observe();
+    let idle_rss = observer.rss();
+    let load = Load::connect(server.addr(), &traffic, cores.generator_threads(workload))?;
+    let mut bench = Bench { server, load };
+    let window = workload.window();
+    bench.run(WARM_UP.max(window / 8), Pace::FlatOut)?;
+
+    let threads = observer.thread_count();
+    let study = study && threads <= MOST_THREADS_TO_STUDY && workload.p99_target_us.is_none();
+    let before = study.then(|| observer.threads());
+    let run = bench.run(window, Pace::FlatOut)?;
+    let rss = observer.rss();
+    let mut round = Round {
+        rate: run.outcome.rate(),
+        study: match before {
+            Some(before) => bench.study(&before, &run)?,
+            None => Study::default(),
+        },
+        run,
+        rss,
+        idle_rss,
+        threads,
+        curve: Vec::new(),
+    };
+    if let Some(target) = workload.p99_target_us {
+        bench.climb(&mut round, window, target)?;
+    }
+    Ok(round)
+}
+
+struct Bench<'a> {
+    server: &'a Server,
+    load: Load,
+}
+
+impl Bench<'_> {
+    fn run(&mut self, window: Duration, pace: Pace) -> Result<Run, Stop> {
+        let before = self.server.observe().cpu_time();
+        let outcome = self.load.run(window, pace)?;
+        let server_cpu = self.server.observe().cpu_time().saturating_sub(before);
+        match outcome.errors.total() {
+            0 => Ok(Run { outcome, server_cpu }),
+            _ => Err(Stop::Faulty(outcome.errors)),
+        }
+    }
+
+    /// Tries each fixed rate, and makes the best that met the target stand for the round.
+    fn climb(&mut self, round: &mut Round, window: Duration, target_us: f64) -> Result<(), Stop> {
+        let flat_out = std::mem::take(&mut round.rate).max(10.0);
+        for fraction in LADDER {
+            let run = self.run(window, Pace::Fixed(fraction * flat_out))?;
+            let p99_us = 1e6 * run.outcome.latency(0.99).as_secs_f64();
+            let requests_per_second = run.outcome.rate();
+            round.curve.push(Step { requests_per_second, p99_us });
+            if p99_us <= target_us && requests_per_second > round.rate {
+                (round.rate, round.run) = (requests_per_second, run);
+            } else if round.curve.len() == 1 {
+                round.run = run; // If no rate meets the target, show by how much the lowest missed.
+            }
+        }
+        Ok(())
+    }
+
+    fn study(&mut self, before: &[Thread], run: &Run) -> Result<Study, Stop> {
+        let mut threads = self.server.observe().threads();
+        for thread in &mut threads {
+            if let Some(old) = before.iter().find(|old| old.id == thread.id) {
+                thread.cpu_time = thread.cpu_time.saturating_sub(old.cpu_time);
+                thread.voluntary_switches -= old.voluntary_switches;
+                thread.involuntary_switches -= old.involuntary_switches;
+            }
+        }
+        let mut study = Study::default();
+        // A thread that has ended took its counts with it. Better no figure than a low one.
+        let accounted: Duration = threads.iter().map(|thread| thread.cpu_time).sum();
+        if accounted >= run.server_cpu.mul_f64(0.9) {
+            let switches = threads.iter().map(|t| t.voluntary_switches + t.involuntary_switches);
+            study.switches_per_request = per_request(switches.sum(), &run.outcome);
+            threads.sort_by_key(|thread| std::cmp::Reverse(thread.cpu_time));
+            let share = |thread: Thread| ThreadCpu {
+                cpu: thread.cpu_time.div_duration_f64(run.outcome.elapsed),
+                name: thread.name,
+            };
+            study.thread_cpu = threads.into_iter().take(BUSIEST_THREADS).map(share).collect();
+        }
+        match Tracer::counting(self.server.pid()) {
+            Ok(tracer) => {
+                tracer.settle(Duration::from_secs(1)); // Attaching interrupts every wait.
+                let before = tracer.count();
+                let outcome = self.run(TRACED_RUN, Pace::FlatOut)?.outcome;
+                study.syscalls_per_request = per_request(tracer.count() - before, &outcome);
+            }
+            Err(_) => study.tracing_denied = true,
+        }
+        Ok(study)
+    }
+}
+
+fn per_request(events: u64, outcome: &Outcome) -> Option<f64> {
+    (outcome.served > 0).then(|| events as f64 / outcome.served as f64)
+}

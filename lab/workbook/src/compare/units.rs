@@ -1,0 +1,69 @@
+//! Figures as people read them: short, and with no more digits than the measurement has.
+
+/// `10,000`
+pub fn count(number: usize) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// `812`, `4.1k`, `261k`, `3.2M`
+pub fn rate(per_second: f64) -> String {
+    scaled(per_second, &["", "k", "M", "G"])
+}
+
+/// `8.4µs`, `120µs`, `1.2ms`, `3.0s`
+pub fn micros(micros: f64) -> String {
+    scaled(micros, &["µs", "ms", "s"])
+}
+
+/// `640kB`, `118MB`
+pub fn bytes(bytes: f64) -> String {
+    scaled(bytes, &["B", "kB", "MB", "GB"])
+}
+
+/// A size as it was chosen, and so exactly: `64 B`, `1 MiB`.
+pub fn size(bytes: usize) -> String {
+    match bytes.trailing_zeros() {
+        20.. if bytes > 0 => format!("{} MiB", bytes >> 20),
+        10.. if bytes > 0 => format!("{} KiB", bytes >> 10),
+        _ => format!("{} B", count(bytes)),
+    }
+}
+
+/// `0.02`, `2.0`, `37`
+pub fn ratio(value: f64) -> String {
+    match value {
+        ..0.995 => format!("{value:.2}"),
+        ..9.95 => format!("{value:.1}"),
+        _ => format!("{value:.0}"),
+    }
+}
+
+/// `97%`
+pub fn percent(fraction: f64) -> String {
+    format!("{:.0}%", 100.0 * fraction)
+}
+
+fn scaled(value: f64, units: &[&str]) -> String {
+    match (value, units) {
+        (999.5.., [_, larger @ ..]) if !larger.is_empty() => scaled(value / 1000.0, larger),
+        (0.05..9.95, _) => format!("{value:.1}{}", units[0]),
+        _ => format!("{value:.0}{}", units[0]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_carries_into_the_next_unit() {
+        let rates = [0.0, 9.96, 999.4, 999.6, 261_400.0, 999_600.0].map(rate);
+        assert_eq!(rates, ["0", "10", "999", "1.0k", "261k", "1.0M"]);
+        assert_eq!(micros(3e9), "3000s");
+        assert_eq!(count(1_002_030), "1,002,030");
+        assert_eq!([0, 1500, 2048].map(size), ["0 B", "1,500 B", "2 KiB"]);
+    }
+}
