@@ -5,7 +5,7 @@
 
 mod chart;
 mod cores;
-pub mod entrant;
+mod entrant;
 mod export;
 mod figures;
 pub mod knobs;
@@ -21,12 +21,12 @@ pub mod workload;
 
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use crate::check::print;
 pub use plan::scale_down;
 use report::Report;
 use workload::Kind;
@@ -142,16 +142,8 @@ fn is_stdout(path: &Path) -> bool {
 
 fn write(path: &Path, content: &str) -> Result<()> {
     match is_stdout(path) {
-        true => print(content),
+        true => Ok(print(content)?),
         false => fs::write(path, content).with_context(|| cannot_write(path)),
-    }
-}
-
-/// Unlike `print!`, it does not panic when the reader, such as `head`, has seen enough.
-pub fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
     }
 }
 

@@ -14,10 +14,11 @@ use nix::unistd::Pid;
 use procfs::process::{FDTarget, Process, all_processes};
 
 use crate::Misuse;
+use crate::check::print;
 use crate::compare::knobs::{self, Knobs};
+use crate::compare::scale_down;
 use crate::compare::units::{bytes, count, micros, percent, rate};
 use crate::compare::workload::{Kind, describe};
-use crate::compare::{print, scale_down};
 use crate::machine::Machine;
 
 const EXAMPLES: &str = "\

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use harness::client::Protocol;
 use harness::observe::printable;
 use harness::server::Launch;
@@ -11,6 +11,7 @@ use harness::server::Launch;
 use super::report::Identity;
 use super::workload::Kind;
 use crate::stage::Stage;
+use crate::with::With;
 
 const LABELS: [&str; 7] = [
     "thread each",
@@ -21,7 +22,6 @@ const LABELS: [&str; 7] = [
     "multi-reactor",
     "edge-triggered",
 ];
-const LONGEST_NAME: usize = 40;
 
 pub struct Entrant {
     pub identity: Identity,
@@ -34,9 +34,12 @@ pub struct Entrant {
 
 enum Program {
     /// It takes a stage's flags. The user's own go last, so that they win.
-    Stage { argv: Vec<OsString>, flags: Vec<String>, takes_threads: bool },
-    /// A command line with `{port}` in it.
-    Foreign(String),
+    Stage {
+        argv: Vec<OsString>,
+        flags: Vec<String>,
+        takes_threads: bool,
+    },
+    Foreign(With),
 }
 
 impl Entrant {
@@ -73,18 +76,8 @@ impl Entrant {
         }
     }
 
-    /// Reads the `NAME=COMMAND` of `--with`.
-    pub fn foreign(text: &str) -> Result<Self> {
-        let example = "as in --with 'mine=./server --port {port}'";
-        let (name, command) = text.split_once('=').unwrap_or(("", text));
-        let name = name.trim();
-        ensure!(!name.is_empty() && !name.contains("{port}"), "--with needs a name, {example}");
-        ensure!(
-            name.chars().count() <= LONGEST_NAME,
-            "a name has at most {LONGEST_NAME} characters, {example}"
-        );
-        Launch::foreign(command)?;
-        Ok(Self::new(name, name, Program::Foreign(command.into())))
+    pub fn foreign(with: &With) -> Self {
+        Self::new(&with.name, &with.name, Program::Foreign(with.clone()))
     }
 
     /// Stage 2 is entered once with each backend, unless its flags choose one.
@@ -130,7 +123,8 @@ impl Entrant {
             command += &format!(" {}", shlex::try_quote(flag)?);
         }
         let name = with_flags("redis", flags);
-        let mut redis = Self::new(&name, &name, Program::Foreign(command));
+        let mut redis =
+            Self::new(&name, &name, Program::Foreign(format!("redis={command}").parse()?));
         redis.speaks = Some(Protocol::Redis);
         Ok(redis)
     }
@@ -159,18 +153,17 @@ impl Entrant {
     pub fn takes_threads(&self) -> bool {
         match &self.program {
             Program::Stage { takes_threads, .. } => *takes_threads,
-            Program::Foreign(command) => command.contains("{threads}"),
+            Program::Foreign(with) => with.command.contains("{threads}"),
         }
     }
 
     pub fn launch(&self, threads: usize) -> Result<Launch> {
-        let threads = threads.to_string();
         match &self.program {
             Program::Stage { argv, flags, takes_threads } => {
-                let threads = takes_threads.then_some(["--threads", &threads]);
-                Ok(Launch::stage(argv).args(threads.into_iter().flatten()).args(flags))
+                let threads = takes_threads.then(|| format!("--threads={threads}"));
+                Ok(Launch::stage(argv).args(threads).args(flags))
             }
-            Program::Foreign(command) => Launch::foreign(&command.replace("{threads}", &threads)),
+            Program::Foreign(with) => with.launch(threads),
         }
     }
 

@@ -17,6 +17,7 @@ use super::units::{count, percent};
 use super::workload::{Axis, Kind, Workload};
 use crate::Misuse;
 use crate::machine::{Ceiling, Machine};
+use crate::with::With;
 
 /// For each server on each workload. Ten servers on three workloads stay within a minute.
 const TIME_PER_SERVER: Duration = Duration::from_millis(1900);
@@ -39,7 +40,7 @@ struct Choices {
 
     /// Add any server. {port}, {protocol} and {threads} are filled in
     #[arg(long, value_name = "NAME=COMMAND")]
-    with: Vec<String>,
+    with: Vec<With>,
 
     /// Run these workloads [default: busy,idle,blocking]
     #[arg(long, value_name = "W", value_enum, ignore_case = true, value_delimiter = ',')]
@@ -134,9 +135,7 @@ impl Choices {
         for server in &self.servers {
             entrants.extend(Entrant::named(server)?);
         }
-        for server in &self.with {
-            entrants.push(Entrant::foreign(server)?);
-        }
+        entrants.extend(self.with.iter().map(Entrant::foreign));
         entrant::number_the_twins(&mut entrants);
         Ok(entrants)
     }

@@ -199,7 +199,7 @@ impl Bench<'_> {
         }
         match Tracer::counting(self.server.pid()) {
             Ok(tracer) => {
-                tracer.settle(Duration::from_secs(1)); // Attaching interrupts every wait.
+                tracer.settle(); // Attaching interrupts every wait.
                 let before = tracer.count();
                 let outcome = self.run(TRACED_RUN, Pace::FlatOut)?.outcome;
                 study.syscalls_per_request = per_request(tracer.count() - before, &outcome);
