@@ -1,10 +1,10 @@
 //! The `workbook` command.
 
 mod check;
-mod course;
-mod grade;
 mod compare;
+mod course;
 mod doctor;
+mod grade;
 mod load;
 mod machine;
 mod page;
