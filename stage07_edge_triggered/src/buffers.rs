@@ -3,11 +3,14 @@
 //! Most requests are read, answered and sent within one turn. Then the connection has nothing to
 //! keep, and so needs no buffer of its own: no allocation, no copy, and no memory while it is idle.
 
+use std::mem;
+
 use common::Buffer;
 
 /// The most that one read takes. Bulk data needs fewer system calls the larger this is, for as
-/// long as it stays in the core's cache.
-pub const READ_SIZE: usize = 256 * 1024;
+/// long as it stays in the core's cache. The kernel builds packets of just under 64 KiB, so a round
+/// 256 KiB would leave as four packets and a runt.
+pub const READ_SIZE: usize = 255 * 1024;
 
 /// One huge reply may stretch a lent buffer. Past this size the loop does not keep it.
 const MAX_KEPT: usize = 8 * READ_SIZE;
@@ -55,5 +58,7 @@ impl Buffers {
             }
             own.shrink();
         }
+        // What we have just sent from is still in the core's cache, so the next read goes there.
+        mem::swap(&mut lent.input, &mut lent.output);
     }
 }
