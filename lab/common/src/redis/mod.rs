@@ -1,7 +1,12 @@
 //! Just enough of Redis for its real clients: framing, pipelining, shared state and blocking work.
 
+mod batch;
 mod commands;
+mod debug;
+mod error;
 mod inline;
+mod introspection;
+mod pipeline;
 mod reply;
 mod request;
 mod store;
@@ -9,16 +14,15 @@ mod store;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use self::commands::Batch;
+use self::batch::Batch;
+use self::pipeline::Pipeline;
 use self::reply::Version;
-use self::request::Parser;
+use self::request::{Parser, Stop};
 use self::store::Store;
 use crate::{Buffer, ConnectionId, Next, Notice, Protocol};
 
-/// One call answers at most this many requests, because it may hold the store's lock throughout.
-const BATCH_REQUESTS: usize = 128;
-/// A call also ends once it has written this many bytes, so that backpressure gets its say.
-const BATCH_BYTES: usize = 64 * 1024;
+/// A call stops once it has written this many bytes, so that backpressure gets its say.
+const BATCH_BYTES: usize = 128 * 1024;
 
 /// A small subset of Redis. All clones share one store.
 #[derive(Clone)]
@@ -50,6 +54,27 @@ impl Redis {
             version: Version::Resp2,
         }
     }
+
+    /// Returns how many bytes of input were answered, and what is to happen next.
+    fn execute(&mut self, pipeline: &Pipeline, output: &mut Buffer) -> (usize, Next) {
+        let enough = output.len() + BATCH_BYTES;
+        let mut batch = Batch::new(&self.shared, self.id, &mut self.version, output);
+        batch.prefetch(pipeline);
+        let mut answered = 0;
+        for (words, end) in pipeline.requests() {
+            let next = batch.execute(words);
+            answered = end;
+            if !matches!(next, Next::Continue) || batch.written() >= enough {
+                // The parser has run ahead of us, and must start again from here.
+                self.parser = Parser::default();
+                return (answered, next);
+            }
+        }
+        match pipeline.stop {
+            Some(Stop::Invalid(reason)) => (answered, batch.protocol_error(reason)),
+            Some(Stop::Incomplete) | None => (answered, Next::Continue),
+        }
+    }
 }
 
 impl Protocol for Redis {
@@ -58,24 +83,9 @@ impl Protocol for Redis {
     const MAX_UNSENT: usize = 16 * 1024 * 1024;
 
     fn respond(&mut self, input: &mut Buffer, output: &mut Buffer) -> Next {
-        let enough = output.len() + BATCH_BYTES;
-        let mut batch = Batch::new(&self.shared, self.id, &mut self.version, output);
-        let (mut words, mut used, mut next) = (Vec::new(), 0, Next::Continue);
-        for _ in 0..BATCH_REQUESTS {
-            match self.parser.parse(&input[used..], &mut words) {
-                Ok(length) => {
-                    used += length;
-                    next = batch.execute(&words);
-                }
-                Err(request::Stop::Incomplete) => break,
-                Err(request::Stop::Invalid(reason)) => next = batch.protocol_error(reason),
-            }
-            if !matches!(next, Next::Continue) || batch.written() >= enough {
-                break;
-            }
-        }
-        drop(words);
-        input.consume(used);
+        let pipeline = Pipeline::parse(&mut self.parser, input);
+        let (answered, next) = self.execute(&pipeline, output);
+        input.consume(answered);
         next
     }
 

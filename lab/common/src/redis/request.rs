@@ -8,8 +8,8 @@ const MAX_INLINE: usize = 64 * 1024;
 const MAX_REQUEST: usize = 64 * 1024 * 1024;
 /// The shortest word in an array is `$0\r\n\r\n`.
 const MAX_WORDS: usize = MAX_REQUEST / 6;
-/// A marker, the longest `i64`, and CRLF.
-const MAX_HEADER: usize = 1 + 20 + 2;
+/// No length has more digits than this, and no number with this many can overflow.
+const MAX_DIGITS: usize = 18;
 
 /// Words in an array are borrowed from the input. Inline words lose their quotes, so they are not.
 pub type Word<'a> = Cow<'a, [u8]>;
@@ -29,10 +29,9 @@ pub struct Parser {
 }
 
 impl Parser {
-    /// Fills `words` from the request at the front of `input`, and returns that request's length.
+    /// Adds the words of the request at the front of `input` to `words`, and returns its length.
     #[inline]
     pub fn parse<'a>(&mut self, input: &'a [u8], words: &mut Vec<Word<'a>>) -> Result<usize, Stop> {
-        words.clear();
         match input.first() {
             None => Err(Stop::Incomplete),
             Some(b'*') => {
@@ -95,62 +94,90 @@ struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    /// Reads `*2\r\n`.
+    /// Reads `*2\r\n`. A negative count means no words, as zero does.
     #[inline]
     fn word_count(&mut self) -> Result<usize, Stop> {
-        match self.header()? {
-            Some(count) if count <= MAX_WORDS as i64 => Ok(count.max(0) as usize),
-            _ => Err(Stop::Invalid("invalid multibulk length")),
+        const INVALID: &str = "invalid multibulk length";
+        let is_negative = self.input.get(1) == Some(&b'-');
+        self.at = if is_negative { 2 } else { 1 };
+        match (is_negative, self.length(INVALID)?) {
+            (true, 1..) => Ok(0),
+            (false, count @ 0..=MAX_WORDS) => Ok(count),
+            _ => Err(Stop::Invalid(INVALID)),
         }
     }
 
     /// Reads `$3\r\nGET\r\n`.
     #[inline]
     fn word(&mut self) -> Result<&'a [u8], Stop> {
-        if *self.input.get(self.at).ok_or(Stop::Incomplete)? != b'$' {
+        if self.peek()? != b'$' {
             return Err(Stop::Invalid("expected '$'"));
         }
-        let length = self.header()?.and_then(|length| usize::try_from(length).ok());
-        let length = length.ok_or(Stop::Invalid("invalid bulk length"))?;
+        self.at += 1;
+        let end = self.length("invalid bulk length")? + self.at;
         // The declared length is enough to refuse it. Nothing is set aside on a client's word.
-        if length > MAX_REQUEST.saturating_sub(self.at + 2) || self.at > MAX_REQUEST {
+        if end + b"\r\n".len() > MAX_REQUEST {
             return Err(Stop::Invalid("invalid bulk length: a request is at most 64 MiB"));
         }
-        let (word, rest) =
-            self.input[self.at..].split_at_checked(length).ok_or(Stop::Incomplete)?;
-        self.at += match rest {
-            [b'\r', b'\n', ..] => length + 2,
-            [b'\n', ..] => length + 1,
-            [] | [b'\r'] => return Err(Stop::Incomplete),
-            _ => return Err(Stop::Invalid("expected CRLF after a bulk string")),
-        };
+        let word = self.input.get(self.at..end).ok_or(Stop::Incomplete)?;
+        self.at = end;
+        self.line_end("expected CRLF after a bulk string")?;
         Ok(word)
     }
 
-    /// Reads a marker and the rest of its line, which should be a number.
-    #[inline]
-    fn header(&mut self) -> Result<Option<i64>, Stop> {
-        let rest = &self.input[self.at..];
-        let Some(end) = rest.iter().take(MAX_HEADER).position(|&byte| byte == b'\n') else {
-            return if rest.len() < MAX_HEADER { Err(Stop::Incomplete) } else { Ok(None) };
+    /// Reads a number, with no leading zeros, and the end of its line.
+    #[inline(always)]
+    fn length(&mut self, invalid: &'static str) -> Result<usize, Stop> {
+        let (start, mut length) = (self.at, 0_u64);
+        while let digit @ b'0'..=b'9' = self.peek()? {
+            if (length == 0 && self.at > start) || self.at - start == MAX_DIGITS {
+                return Err(Stop::Invalid(invalid));
+            }
+            length = length * 10 + u64::from(digit - b'0');
+            self.at += 1;
+        }
+        if self.at == start {
+            return Err(Stop::Invalid(invalid));
+        }
+        self.line_end(invalid)?;
+        // Anything past the limit is as bad as anything else, and this much fits any `usize`.
+        Ok(length.min(MAX_REQUEST as u64) as usize)
+    }
+
+    /// Reads CRLF, or the LF that `nc` sends for Enter.
+    #[inline(always)]
+    fn line_end(&mut self, invalid: &'static str) -> Result<(), Stop> {
+        self.at += match self.input[self.at..] {
+            [b'\r', b'\n', ..] => 2,
+            [b'\n', ..] => 1,
+            [] | [b'\r'] => return Err(Stop::Incomplete),
+            _ => return Err(Stop::Invalid(invalid)),
         };
-        self.at += end + 1;
-        let digits = &rest[1..end];
-        Ok(integer(digits.strip_suffix(b"\r").unwrap_or(digits)))
+        Ok(())
+    }
+
+    #[inline]
+    fn peek(&self) -> Result<u8, Stop> {
+        self.input.get(self.at).copied().ok_or(Stop::Incomplete)
     }
 }
 
-/// Reads an integer as strictly as Redis does: no `+`, no spaces and no leading zeros.
+/// For matching a name in any case. Each that we know is shorter than `scratch`,
+/// so one that is cut short matches none.
 #[inline]
+pub fn lowercase<'s>(name: &[u8], scratch: &'s mut [u8; 16]) -> &'s [u8] {
+    for (lower, byte) in scratch.iter_mut().zip(name) {
+        *lower = byte.to_ascii_lowercase();
+    }
+    &scratch[..name.len().min(scratch.len())]
+}
+
+/// Reads an integer as strictly as Redis does: no `+`, no spaces and no leading zeros.
 pub fn integer(text: &[u8]) -> Option<i64> {
-    let (sign, digits) = match text {
-        [b'0'] => return Some(0),
-        [b'1'..=b'9', ..] => (1, text),
-        [b'-', b'1'..=b'9', ..] => (-1, &text[1..]),
-        _ => return None,
-    };
-    digits.iter().try_fold(0_i64, |number, &digit| {
-        let digit = char::from(digit).to_digit(10)?;
-        number.checked_mul(10)?.checked_add(sign * i64::from(digit))
-    })
+    match text {
+        [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => {
+            str::from_utf8(text).ok()?.parse().ok()
+        }
+        _ => None,
+    }
 }

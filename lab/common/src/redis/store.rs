@@ -1,6 +1,7 @@
 //! The keys and values, within a limit on memory.
 
 use std::hash::BuildHasher;
+use std::hint;
 use std::ops::Deref;
 
 use foldhash::fast::RandomState;
@@ -27,6 +28,15 @@ struct Entry {
 impl Store {
     pub fn new(limit: usize) -> Self {
         Self { entries: HashTable::new(), hasher: RandomState::default(), used: 0, limit }
+    }
+
+    /// Starts to bring `key`'s entry into the cache. In a large table that wait is most of a
+    /// lookup's cost. Nothing depends on these reads, so the core overlaps those for several keys.
+    #[inline]
+    pub fn prefetch(&self, key: &[u8]) {
+        if let Some(entry) = self.entries.iter_hash(self.hasher.hash_one(key)).next() {
+            hint::black_box((entry.key.len(), entry.value.len()));
+        }
     }
 
     #[inline]
