@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(10);
 /// download can be moving all that time without a single event for us to see.
 pub fn last_sent(stream: &TcpStream) -> io::Result<Moment> {
     let ago = Duration::from_millis(query(stream)?.tcpi_last_data_sent.into());
-    // Rounded up, so that a timeout is never early, and never so near that the loop spins.
+    // Rounded up, so that a timeout is never early.
     Ok(Moment::now().after(TICK).before(ago))
 }
 

@@ -106,14 +106,13 @@ impl<P: Protocol> Client<P> {
 
     /// Acts on the request timeout or the idle timeout, if either has really run out.
     fn expire(&mut self) -> io::Result<Action> {
-        let now = Moment::now();
-        if self.request_deadline() <= now {
+        if self.request_deadline() <= Moment::now() {
             self.connection.close_with(Notice::RequestTimedOut);
             self.connection.write()?;
             return self.next_action();
         }
         self.connection.refresh_heartbeat()?;
-        Ok(if self.idle_deadline() <= now { Action::Remove } else { Action::Keep })
+        Ok(if self.idle_deadline() <= Moment::now() { Action::Remove } else { Action::Keep })
     }
 
     fn next_action(&mut self) -> io::Result<Action> {

@@ -112,21 +112,22 @@ impl<P: Protocol> Client<P> {
         }
     }
 
-    /// Acts on the request timeout, if it has run out, and returns when the idle timeout will.
-    /// Timers are not moved when a client makes progress, so they often fire with nothing due.
-    pub fn check_timeouts(&mut self, shared: &Shared) -> io::Result<Moment> {
+    /// Acts on the request timeout if it has run out. Returns when the idle timeout will, or `None`
+    /// if it has. Timers are not moved when a client makes progress, so often nothing is due.
+    pub fn check_timeouts(&mut self, shared: &Shared) -> io::Result<Option<Moment>> {
         let (now, idle) = (Moment::now(), shared.settings.timeouts.idle);
         let mut nothing = Unfinished::default();
         let own = self.unfinished.as_deref_mut().unwrap_or(&mut nothing);
         // Do not blame the client if it is we who are late.
         if own.ticket.is_some() || self.connection.is_behind(&own.buffers.output) {
-            return Ok(now.after(idle));
+            return Ok(Some(now.after(idle)));
         }
         if own.request_deadline.take_if(|deadline| *deadline <= now).is_some() {
             self.connection.close_with(Notice::RequestTimedOut, &mut own.buffers.output);
-            return Ok(now.after(idle));
+            return Ok(Some(now.after(idle)));
         }
-        Ok(self.connection.heartbeat()?.after(idle))
+        let deadline = self.connection.heartbeat()?.after(idle);
+        Ok((deadline > Moment::now()).then_some(deadline))
     }
 
     /// Reads once, responds and writes once.

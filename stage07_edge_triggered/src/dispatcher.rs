@@ -163,11 +163,11 @@ impl<P: Protocol> Dispatcher<P> {
             };
             match client.check_timeouts(&self.shared) {
                 // Its turn deals with any other deadline, and brings the timer forward again.
-                Ok(idle_deadline) if idle_deadline > now => {
+                Ok(Some(idle_deadline)) => {
                     self.timers.set(token, idle_deadline);
                     self.enqueue(token);
                 }
-                _ => self.remove(token),
+                Ok(None) | Err(_) => self.remove(token),
             }
         }
     }
