@@ -15,6 +15,7 @@ mod launch;
 mod output;
 mod port;
 mod running;
+mod warden;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -30,7 +31,7 @@ use running::Running;
 use crate::client::{Client, Mismatch, Protocol};
 use crate::observe::{Observer, Patience, Stall, wait_until};
 
-/// A server that is listening. Dropping it kills its process group, as does the end of this process.
+/// A server that is listening. Dropping it kills all that it started, as does our own end.
 #[derive(Debug)]
 pub struct Server {
     process: Running,

@@ -1,8 +1,8 @@
 //! The first things that a server does. Each check asks for little more than the one before.
 
 use super::crowd::Crowd;
-use super::{Check, Needs, Outcome, Scene};
-use crate::client::{Mismatch, PING, payload};
+use super::{Check, Needs, Outcome, Scene, require};
+use crate::client::{PING, payload};
 use crate::observe::Fd;
 
 pub const CHECKS: &[Check] = &[
@@ -98,10 +98,8 @@ fn accepts(scene: &Scene) -> Outcome {
     let before = sockets();
     let _crowd = Crowd::gather(scene, &server, CLIENTS)?;
     let accepted = || sockets().saturating_sub(before);
-    server.wait_until(|| accepted() >= CLIENTS).map_err(|stall| {
-        let seen = format!("{} ({stall})", accepted());
-        Mismatch::new(format!("{CLIENTS} more sockets in the server"), seen).into()
-    })
+    let all_in = server.wait_until(|| accepted() >= CLIENTS).is_ok();
+    require(all_in, format!("{CLIENTS} more sockets in the server"), accepted())
 }
 
 fn echoes(scene: &Scene) -> Outcome {

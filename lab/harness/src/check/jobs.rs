@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::crowd::Crowd;
 use super::{Check, Needs, Outcome, Scene, require};
+use crate::client::Client;
+use crate::trace::Tracer;
 
 const OK: &[u8] = b"+OK\r\n";
 /// The default of `--workers`.
@@ -159,13 +161,30 @@ fn no_lost_wakeup(scene: &Scene) -> Outcome {
     };
     let server = scene.start_tuned(&scene.on_one_loop(timers_off))?;
     let mut crowd = Crowd::gather(scene, &server, WORKERS)?;
-    scene.step("in lock step, each sends DEBUG SLEEP 0 and waits for +OK, up to 1,500 times");
+    scene.step("in lock step, each sends DEBUG SLEEP 0 and waits for +OK, again and again");
+    lock_step(&mut crowd)?;
+    // A race may be a few instructions wide. A tracer holds each thread up at every system call,
+    // which throws it wide open.
+    match Tracer::counting(server.pid()) {
+        Ok(_tracer) => {
+            scene.step("do that again, with the server slowed down by ptrace");
+            lock_step(&mut crowd)
+        }
+        Err(denied) => {
+            scene.note(format!("a narrow race may be missed: {denied}"));
+            Ok(())
+        }
+    }
+}
+
+/// Nothing else is sent while a reply is awaited, so no later event can make up for a lost one.
+fn lock_step(crowd: &mut [Client]) -> Outcome {
     let began = Instant::now();
-    for round in 0..1500 {
+    for round in 0..1000 {
         let clients = &mut crowd[..=round % WORKERS];
-        clients.iter_mut().try_for_each(|c| c.send(b"DEBUG SLEEP 0\r\n"))?;
-        clients.iter_mut().try_for_each(|c| c.expect(OK))?;
-        if began.elapsed() > Duration::from_secs(2) {
+        clients.iter_mut().try_for_each(|client| client.send(b"DEBUG SLEEP 0\r\n"))?;
+        clients.iter_mut().try_for_each(|client| client.expect(OK))?;
+        if began.elapsed() > Duration::from_secs(1) {
             break;
         }
     }

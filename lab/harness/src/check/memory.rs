@@ -52,7 +52,7 @@ pub const CHECKS: &[Check] = &[
     },
     Check {
         name: "request_limits",
-        claim: "refuses a huge request, and reserves nothing on trust",
+        claim: "refuses a request that is too large to hold",
         stages: 1..=7,
         needs: Needs::Stage,
         cause: "A length that the client declares is believed, or a line may grow for ever.",

@@ -105,10 +105,8 @@ impl Scene<'_> {
     pub fn expect_fds(&self, server: &Server, count: usize) -> Outcome {
         self.step("count the server's fds");
         let open = || server.observe().fd_count();
-        server.wait_until(|| open() <= count).map_err(|stall| {
-            let seen = format!("{} ({stall})", open());
-            Mismatch::new(format!("{count} open fds, as before"), seen)
-        })?;
+        let released = server.wait_until(|| open() <= count).is_ok();
+        require(released, format!("{count} open fds, as before"), open())?;
         expect_alive(server)
     }
 
@@ -118,7 +116,7 @@ impl Scene<'_> {
     pub fn expect_idle(&self, server: &Server) -> Outcome {
         const LOOK: Duration = Duration::from_millis(20);
         const FLAT: Duration = Duration::from_millis(1);
-        const SPIN: Duration = Duration::from_millis(700);
+        const SPIN: Duration = Duration::from_millis(500);
         self.step("leave the server alone, and watch its CPU time");
         let observer = server.observe();
         let (began, first) = (Instant::now(), observer.cpu_time());

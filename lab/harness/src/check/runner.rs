@@ -65,7 +65,7 @@ impl Check {
                 (Status::Failed, None, Some(failure))
             }
             Err(Stop::Unusable(diagnosis)) => {
-                let mismatch = Mismatch::new("a server that listens and keeps running", "none");
+                let mismatch = Mismatch::new("a server that listens and answers", "no such server");
                 let failure = self.failure(&scene, mismatch, Some(diagnosis));
                 (Status::Failed, None, Some(failure))
             }

@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use nix::sys::signal::Signal;
+
 use super::{Check, Outcome, Stop, Subject};
 use crate::client::{Client, Journal, Mismatch};
 use crate::server::{Diagnosis, Exit, Launch, Server};
@@ -33,12 +35,10 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn play(&mut self, check: &Check) -> Outcome {
-        let protocol = self.subject.protocol_for(check.needs).inspect_err(|stop| {
-            self.step("start the server");
-            if let Stop::Mismatch(_) = stop {
-                self.step("a client connects and sends PING");
-            }
-        })?;
+        let protocol = self
+            .subject
+            .protocol_for(check.needs)
+            .inspect_err(|_| self.step("start the server"))?;
         self.launch = self.launch().protocol(protocol);
         (check.run)(self)?;
         let flooded = self.servers.borrow().iter().any(|s| s.has_flooded());
@@ -125,11 +125,10 @@ impl<'a> Scene<'a> {
 
     pub(super) fn diagnose(&self) -> Option<Diagnosis> {
         match self.servers.borrow().last()?.diagnose()? {
-            Diagnosis::Crashed { last_words, .. }
-                if self.exit_is_wanted.get() && last_words.is_empty() =>
-            {
-                None
-            }
+            Diagnosis::Crashed {
+                exit: Exit::Code(0) | Exit::Signal(Signal::SIGINT | Signal::SIGTERM),
+                ..
+            } if self.exit_is_wanted.get() => None,
             diagnosis => Some(diagnosis),
         }
     }

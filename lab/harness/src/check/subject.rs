@@ -56,11 +56,7 @@ impl Subject {
             self.launch.start()?;
             return Ok(Abilities { echo: true, redis: true, jobs: true });
         }
-        let first = self.launch.find_protocol();
-        let first = first.map_err(|error| match error.downcast() {
-            Ok(diagnosis) => Stop::Unusable(diagnosis),
-            Err(error) => Stop::Mismatch(error.downcast().expect("a diagnosis or a mismatch")),
-        })?;
+        let first = self.launch.find_protocol()?;
         let redis = first == Protocol::Redis || self.launch.chooses_protocol();
         Ok(Abilities { echo: first == Protocol::Echo, redis, jobs: redis && !self.refuses_jobs() })
     }

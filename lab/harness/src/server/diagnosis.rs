@@ -1,7 +1,6 @@
 //! What can be wrong with a server process as a whole.
 
 use std::fmt;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
@@ -44,8 +43,10 @@ pub enum Diagnosis {
     Unfinished(String),
     /// One of its threads panicked with this message, and the process lives on.
     Panicked(String),
-    /// It was killed for outliving [`super::Launch::lifetime`].
-    Hung(Duration),
+    /// It listens but does not answer, or it was killed for outliving [`super::Launch::lifetime`].
+    Hung(String),
+    /// It answers a `PING` as neither protocol does.
+    Unintelligible(String),
     /// It was killed for printing more than this many bytes.
     Flooded(u64),
 }
@@ -60,6 +61,7 @@ impl Diagnosis {
             Self::Unfinished(_) => "todo",
             Self::Panicked(_) => "panicked",
             Self::Hung(_) => "hung",
+            Self::Unintelligible(_) => "wrong_protocol",
             Self::Flooded(_) => "flooded",
         }
     }
@@ -89,7 +91,10 @@ impl fmt::Display for Diagnosis {
             }
             Self::Unfinished(place) => write!(f, "the server reached the todo!() at {place}"),
             Self::Panicked(message) => write!(f, "a thread of the server panicked at {message}"),
-            Self::Hung(limit) => write!(f, "the server hangs: it was not done after {limit:?}"),
+            Self::Hung(how) => write!(f, "the server hangs: {how}"),
+            Self::Unintelligible(seen) => {
+                write!(f, "the server speaks neither echo nor redis: its answer to PING was {seen}")
+            }
             Self::Flooded(limit) => {
                 let limit = crate::observe::size(*limit);
                 write!(f, "the server floods its output: it printed over {limit}")

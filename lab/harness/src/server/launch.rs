@@ -64,12 +64,15 @@ impl Launch {
     }
 
     /// Starts the server once, to see which protocol it answers in.
-    pub fn find_protocol(&self) -> anyhow::Result<Protocol> {
+    pub fn find_protocol(&self) -> Result<Protocol, Diagnosis> {
         let server = self.start()?;
-        let found = server.connect().and_then(|mut c| c.find_protocol());
-        found.map_err(|mismatch| match server.diagnose() {
-            Some(diagnosis) => diagnosis.into(),
-            None => mismatch.into(),
+        let blame = |otherwise| server.diagnose().unwrap_or(otherwise);
+        let hung = |what: &str| blame(Diagnosis::Hung(format!("it listens, but {what}")));
+        let mut client = server.connect().map_err(|_| hung("lets no client connect"))?;
+        client.find_protocol().map_err(|mismatch| match client.has_news(Duration::ZERO) {
+            true => blame(Diagnosis::Unintelligible(mismatch.seen)),
+            false if server.observe().is_asleep() => hung("does not answer a PING"),
+            false => hung("spins, and does not answer a PING"),
         })
     }
 

@@ -26,7 +26,9 @@ impl Output {
         let streams = [&self.stderr, &self.stdout];
         let text = streams.into_iter().find(|text| !text.trim().is_empty());
         let lines = text.into_iter().flat_map(|text| text.lines());
-        let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<_> = lines
+            .filter(|line| !line.trim().is_empty() && !line.starts_with("listening on "))
+            .collect();
         let last = lines[lines.len().saturating_sub(5)..].iter();
         let shortened = last.map(|line| line.chars().take(200).collect::<String>());
         shortened.collect::<Vec<_>>().join("\n")

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
-use super::{Diagnosis, Running};
+use super::{Diagnosis, Exit, Running};
 use crate::observe::{Fd, Observer, Patience, listeners, quote};
 
 /// An interpreter or a wrapper script may well sleep or compute before it listens.
@@ -68,11 +68,11 @@ fn wait<T>(
         found = find();
         found.is_some() || (process.exit().is_some() && server.has_ended())
     });
-    found.ok_or_else(|| match process.diagnose() {
-        Some(Diagnosis::Crashed { exit: super::Exit::Code(0), .. }) => {
-            Diagnosis::NeverListened("it exited at once; it must stay in the foreground".into())
-        }
-        Some(diagnosis) => diagnosis,
-        None => Diagnosis::NeverListened(missing.to_owned()),
+    found.ok_or_else(|| match (process.exit(), process.diagnose()) {
+        (Some(Exit::Code(0)), _) => Diagnosis::NeverListened(
+            "it exited with status 0; it must stay in the foreground".into(),
+        ),
+        (_, Some(diagnosis)) => diagnosis,
+        (_, None) => Diagnosis::NeverListened(missing.to_owned()),
     })
 }

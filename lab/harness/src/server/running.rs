@@ -1,7 +1,6 @@
 //! A process group that cannot outlive us.
 
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, OnceLock};
@@ -12,24 +11,20 @@ use nix::errno::Errno;
 use nix::poll::poll;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::{Pid, write};
+use nix::unistd::Pid;
 
 use super::output::{Output, Stream};
+use super::warden::Warden;
 use super::{Diagnosis, Exit};
 use crate::observe::{Observer, printable};
 
 const FLOOD: u64 = 8 << 20;
 
-/// Reads a group's id, waits for the end of its input, and kills the group. We hold the other end
-/// of that pipe, and the kernel closes it however we die. `PR_SET_PDEATHSIG` would not do: it fires
-/// when the spawning *thread* ends, and does not reach the server's own children.
-const WARDEN: &str = r#"read group && { read never; kill -s KILL -- "-$group"; }"#;
-
 /// A started process, the warden that kills it if we cannot, and the thread that reads its output.
 #[derive(Debug)]
 pub struct Running {
     child: Child,
-    warden: Child,
+    warden: Warden,
     shared: Arc<Shared>,
     watcher: Option<JoinHandle<()>>,
 }
@@ -52,9 +47,10 @@ impl Running {
     fn try_spawn(mut command: Command, lifetime: Option<Duration>) -> io::Result<Self> {
         let (stdout, stdout_writer) = io::pipe()?;
         let (stderr, stderr_writer) = io::pipe()?;
-        command.stdin(Stdio::null()).process_group(0);
+        command.stdin(Stdio::null());
         command.stdout(stdout_writer).stderr(stderr_writer);
-        let (child, warden) = spawn_with_warden(command)?;
+        let mut warden = Warden::start()?;
+        let child = warden.spawn(command)?;
         let shared = Arc::new(Shared {
             stdout: Stream::new(stdout),
             stderr: Stream::new(stderr),
@@ -108,8 +104,8 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.shared.kill(self.pid(), None);
-        let _ = self.warden.kill();
-        let _ = self.warden.wait();
+        // Before the child is reaped: until then, nobody else can have the group's id.
+        self.warden.finish();
         if let Some(watcher) = self.watcher.take() {
             let _ = watcher.join();
         }
@@ -130,7 +126,10 @@ impl Shared {
                 self.kill(group, Some(Diagnosis::Flooded(FLOOD)));
             }
             if let Some(lifetime) = lifetime.filter(|&limit| began.elapsed() > limit) {
-                self.kill(group, Some(Diagnosis::Hung(lifetime)));
+                self.kill(
+                    group,
+                    Some(Diagnosis::Hung(format!("it was not done after {lifetime:?}"))),
+                );
             }
         }
     }
@@ -138,36 +137,5 @@ impl Shared {
     fn kill(&self, group: Pid, reason: Option<Diagnosis>) {
         let _ = self.killed.set(reason);
         let _ = killpg(group, Signal::SIGKILL);
-    }
-}
-
-/// Returns the child and its warden. The child itself tells the warden its id, before it executes
-/// anything, so that there is no moment at which our death would leave it running.
-fn spawn_with_warden(mut command: Command) -> io::Result<(Child, Child)> {
-    let mut warden = Command::new("/bin/sh")
-        .args(["-c", WARDEN])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        // Ctrl-C goes to our whole group, and must not take the warden with us.
-        .process_group(0)
-        .spawn()?;
-    let lifeline = warden.stdin.as_ref().expect("it is piped").as_raw_fd();
-    let report = move || {
-        let mut line = io::Cursor::new([0; 16]);
-        writeln!(line, "{}", Pid::this())?;
-        // SAFETY: `warden` keeps the pipe open until `spawn` has returned.
-        let lifeline = unsafe { BorrowedFd::borrow_raw(lifeline) };
-        write(lifeline, &line.get_ref()[..line.position() as usize])?;
-        Ok(())
-    };
-    // SAFETY: between fork and exec, `report` formats on the stack and makes two system calls.
-    match unsafe { command.pre_exec(report) }.spawn() {
-        Ok(child) => Ok((child, warden)),
-        Err(error) => {
-            let _ = warden.kill();
-            let _ = warden.wait();
-            Err(error)
-        }
     }
 }

@@ -15,19 +15,23 @@ pub fn list(checks: &[&Check]) -> String {
 
 pub fn verdict(verdict: &Verdict) -> String {
     let Verdict { stage, passed, failed, skipped, checks } = verdict;
-    let mut text: String = checks.iter().map(line).collect();
     let failures = distinct_failures(checks);
+    let mut text: String = match failures[..] {
+        // A server that cannot be used at all has one problem, not dozens.
+        [(_, _, others @ 1..)] if others + 1 == checks.len() => String::new(),
+        _ => checks.iter().map(line).chain(["\n".to_owned()]).collect(),
+    };
     for (report, failure, others) in failures.iter().take(STORIES) {
         let title = match others {
             0 => format!("{} failed", report.name),
             _ => format!("{} failed, and {others} more with the same diagnosis", report.name),
         };
-        text += &format!("\n{}\n{failure}", style(title).red().bold());
+        text += &format!("{}\n{failure}\n", style(title).red().bold());
     }
     if let Some((next, ..)) = failures.get(STORIES) {
-        text += &format!("\nFor the story of another failure, add: --only {}\n", next.name);
+        text += &format!("For the story of another failure, add: --only {}\n", next.name);
     }
-    text + &format!("\nStage {stage}: {passed} passed, {failed} failed, {skipped} skipped.\n")
+    text + &format!("Stage {stage}: {passed} passed, {failed} failed, {skipped} skipped.\n")
 }
 
 /// One check's result in a line, and another for each note.

@@ -1,0 +1,55 @@
+//! Echo servers with one fault each. The test program runs itself as one of them.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::{env, hint, process, thread};
+
+/// The first argument that makes the test program a server.
+pub const SERVE: &str = "--serve";
+
+/// The command line of the server that has `fault`.
+pub fn command(fault: &str) -> String {
+    let this_program = env::current_exe().unwrap();
+    let this_program = shlex::try_quote(this_program.to_str().unwrap()).unwrap();
+    format!("{this_program} {SERVE} {fault} {{port}}")
+}
+
+pub fn serve(fault: &'static str, port: &str) -> ! {
+    let port = if fault == "wrong-port" { "0" } else { port };
+    let listener = TcpListener::bind(format!("127.0.0.1:{port}")).unwrap();
+    loop {
+        if let Ok((stream, _)) = listener.accept() {
+            thread::spawn(move || converse(fault, stream));
+        }
+    }
+}
+
+fn converse(fault: &str, mut stream: TcpStream) -> io::Result<()> {
+    let mut buffer = [0; 16 * 1024];
+    loop {
+        let count = stream.read(&mut buffer)?;
+        let bytes = &buffer[..count];
+        match fault {
+            _ if count == 0 => return Ok(()),
+            "hangs" => thread::park(),
+            "spins" => loop {
+                hint::spin_loop();
+            },
+            "crashes" => {
+                eprintln!("\x1b[2Jlast words");
+                process::abort();
+            }
+            "floods" => loop {
+                println!("{:1000}", "flood");
+            },
+            "unfinished" => todo!("write the reply"),
+            "babbles" => stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?,
+            "loses-bytes" => {
+                stream.set_nonblocking(true)?;
+                let _ = stream.write(bytes);
+                stream.set_nonblocking(false)?;
+            }
+            _ => stream.write_all(bytes)?,
+        }
+    }
+}

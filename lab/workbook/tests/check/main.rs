@@ -1,0 +1,216 @@
+//! `workbook check`, on our own stages and on foreign servers that misbehave.
+
+mod foreign;
+
+use std::collections::HashSet;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+use std::{env, fs, io, process};
+
+use assert_cmd::Command;
+use harness::observe::{Observer, wait_until};
+use harness::server::Launch;
+use libtest_mimic::{Arguments, Trial};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+const WORKBOOK: &str = env!("CARGO_BIN_EXE_workbook");
+
+/// A fault, the kind of diagnosis that it must get, and some of its words.
+const DIAGNOSES: [(&str, &str, &str); 7] = [
+    ("wrong-port", "never_listened", "never listened"),
+    ("hangs", "hung", "does not answer"),
+    ("spins", "hung", "spins"),
+    ("crashes", "crashed", "SIGABRT after printing\n\\u{1b}[2Jlast words"),
+    ("floods", "flooded", "floods its output"),
+    ("unfinished", "todo", "write the reply"),
+    ("babbles", "wrong_protocol", "HTTP/1.1 400"),
+];
+
+macro_rules! trials {
+    ($($test:ident),* $(,)?) => {
+        vec![$(Trial::test(stringify!($test), || {
+            $test();
+            Ok(())
+        })),*]
+    };
+}
+
+fn main() -> ExitCode {
+    if let [_, first, fault, port, ..] = env::args().collect::<Vec<_>>().leak()
+        && first == foreign::SERVE
+    {
+        foreign::serve(fault, port);
+    }
+    let mut trials = trials![
+        a_stage_is_checked_by_name,
+        misuse_is_explained,
+        names_are_unique,
+        a_foreign_server_gets_the_checks_of_its_protocol,
+        a_skipped_check_is_no_success,
+        a_failure_tells_its_story,
+        a_server_without_timers_is_not_stage_5,
+        a_low_fd_limit_scales_down_or_skips,
+        a_stranger_on_the_port_gets_no_traffic,
+        a_daemon_does_not_get_away,
+        killing_the_command_leaves_no_process,
+    ];
+    trials.extend(DIAGNOSES.map(|(fault, kind, words)| {
+        Trial::test(format!("diagnosis::{fault}"), move || {
+            is_diagnosed(fault, kind, words);
+            Ok(())
+        })
+    }));
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(8);
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+/// Runs `workbook check`, expects `status`, and returns all that it printed.
+fn check(args: &[&str], status: i32) -> String {
+    let mut command = Command::new(WORKBOOK);
+    let run = command.arg("check").args(args).timeout(Duration::from_secs(90)).assert();
+    let output = run.code(status).get_output().clone();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+fn reports(args: &[&str], status: i32) -> Vec<Value> {
+    let json = check(&[args, &["--format", "json"]].concat(), status);
+    let verdict: Value = serde_json::from_str(&json).unwrap();
+    verdict["checks"].as_array().unwrap().clone()
+}
+
+fn column<'a>(reports: &'a [Value], key: &str) -> Vec<&'a str> {
+    reports.iter().map(|report| report[key].as_str().unwrap_or_default()).collect()
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, words: &str) {
+    assert!(text.contains(words), "{words:?} is not in:\n{text}");
+}
+
+fn is_diagnosed(fault: &str, kind: &str, words: &str) {
+    for report in reports(&["3", "--command", &foreign::command(fault)], 1) {
+        assert_eq!(report["status"], "failed");
+        assert_eq!(report["failure"]["diagnosis"], kind);
+        assert_mentions(report["failure"]["cause"].as_str().unwrap(), words);
+    }
+}
+
+fn a_stage_is_checked_by_name() {
+    let reports = reports(&["stage05_timers", "--only", "Job-Timeout, echoes"], 0);
+    assert_eq!(column(&reports, "name"), ["job_timeout", "echoes"]);
+    assert_eq!(column(&reports, "status"), ["passed", "passed"]);
+    let text = check(&["03", "--only", "echoes"], 0);
+    assert!(text.starts_with("ok   echoes "), "{text}");
+    assert!(text.ends_with("\nStage 3: 1 passed, 0 failed, 0 skipped.\n"), "{text}");
+}
+
+fn misuse_is_explained() {
+    assert_mentions(&check(&["9"], 2), "from 1 to 7");
+    assert_mentions(&check(&["3", "--only", "job_timeout"], 2), "check 3 --list");
+    assert_mentions(&check(&["3", "--command", "my-server"], 2), "{port}");
+    assert_mentions(&check(&["3", "--command", "'my-server {port}"], 2), "quote");
+    assert_mentions(&check(&["3", "--command", "/no/such {port}"], 1), "/no/such: No such file");
+}
+
+fn names_are_unique() {
+    for stage in 1..=7 {
+        let list = check(&[&stage.to_string(), "--list"], 0);
+        let names: HashSet<_> = list.lines().map(|line| line.split(' ').next()).collect();
+        assert_eq!(names.len(), list.lines().count());
+    }
+}
+
+fn a_foreign_server_gets_the_checks_of_its_protocol() {
+    let (server, only) = (foreign::command("none"), "short_write,half_close_flushes,quit");
+    let reports = reports(&["1", "--command", &server, "--only", only], 0);
+    assert_eq!(column(&reports, "status"), ["passed", "passed", "skipped"]);
+    assert_eq!(reports[2]["reason"], "needs the redis protocol");
+}
+
+fn a_skipped_check_is_no_success() {
+    let text = check(&["1", "--command", &foreign::command("none"), "--only", "quit"], 1);
+    assert_mentions(&text, "0 passed, 0 failed, 1 skipped");
+}
+
+fn a_failure_tells_its_story() {
+    let server = foreign::command("loses-bytes");
+    let text = check(&["2", "--command", &server, "--only", "short_write"], 1);
+    let story = [
+        "done          1. start the echo server",
+        "2. A connects",
+        "expected      16.0 MiB",
+        "seen          ",
+        "likely cause  write may take only part",
+        "book/src/stage2/index.md",
+    ];
+    story.iter().for_each(|words| assert_mentions(&text, words));
+}
+
+fn a_server_without_timers_is_not_stage_5() {
+    let workbook = shlex::try_quote(WORKBOOK).unwrap();
+    let stage_4 = format!("{workbook} serve 4 --listen {{port}} --protocol {{protocol}}");
+    let only = "job_replies,idle_timeout,job_timeout";
+    let reports = reports(&["5", "--command", &stage_4, "--only", only], 1);
+    assert_eq!(column(&reports, "status"), ["passed", "failed", "skipped"]);
+}
+
+fn a_low_fd_limit_scales_down_or_skips() {
+    let with_limit = |limit: u32| {
+        let script = format!("ulimit -n {limit} && exec \"$0\" check 3 --only idle_connections");
+        let output = process::Command::new("sh").args(["-c", &script, WORKBOOK]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let scaled = with_limit(1000);
+    assert_mentions(&scaled, "ok   idle_connections");
+    assert_mentions(&scaled, "clients: the limit on open files is 1000");
+    assert_mentions(&with_limit(200), "skip idle_connections");
+}
+
+fn a_stranger_on_the_port_gets_no_traffic() {
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
+    let launch = Launch::foreign(&foreign::command("wrong-port")).unwrap();
+    let outcome = launch.listen(stranger.local_addr().unwrap()).find_protocol();
+    assert_eq!(outcome.unwrap_err().kind(), "never_listened");
+    stranger.set_nonblocking(true).unwrap();
+    assert_eq!(stranger.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+}
+
+/// A command that never listens. It leaves a child in its group and a daemon outside it, and then
+/// writes all three ids to `pids`.
+fn family(pids: &Path, then: &str) -> String {
+    let script = format!("sleep 60 & a=$!; setsid sleep 60 & echo $$ $a $! > \"$0\"; {then}");
+    shlex::try_join(["sh", "-c", &script, pids.to_str().unwrap(), "{port}"]).unwrap()
+}
+
+fn read_pids(pids: &Path) -> Vec<Observer> {
+    let text = fs::read_to_string(pids).unwrap_or_default();
+    let observe = |pid: &str| Observer::new(Pid::from_raw(pid.parse().unwrap()));
+    text.split_whitespace().map(observe).collect()
+}
+
+fn all_end(processes: &[Observer]) -> bool {
+    assert_eq!(processes.len(), 3);
+    wait_until(Duration::from_secs(20), || processes.iter().all(|process| process.has_ended()))
+}
+
+fn a_daemon_does_not_get_away() {
+    let pids = tempfile::NamedTempFile::new().unwrap();
+    let text = check(&["3", "--command", &family(pids.path(), "exit 0")], 1);
+    assert_mentions(&text, "it must stay in the foreground");
+    assert!(all_end(&read_pids(pids.path())));
+}
+
+fn killing_the_command_leaves_no_process() {
+    let pids = tempfile::NamedTempFile::new().unwrap();
+    let mut command = process::Command::new(WORKBOOK);
+    command.args(["check", "3", "--command", &family(pids.path(), "wait")]);
+    let mut workbook = command.stdout(Stdio::null()).spawn().unwrap();
+    wait_until(Duration::from_secs(20), || read_pids(pids.path()).len() == 3);
+    workbook.kill().unwrap();
+    workbook.wait().unwrap();
+    assert!(all_end(&read_pids(pids.path())));
+}
