@@ -58,6 +58,7 @@ pub use crate::demultiplexer::{Demultiplexer, Event, Interest};
 pub use crate::dispatcher::Dispatcher;
 pub use crate::handler::{Action, Handler};
 pub use crate::listener::Listener;
+pub use crate::mailbox::Mailbox;
 pub use crate::pool::Pool;
 pub use crate::token::{Slab, Token};
 

@@ -13,6 +13,7 @@ pub struct Mailbox<T> {
 }
 
 impl<T> Mailbox<T> {
+    /// An empty mailbox.
     pub fn new() -> io::Result<Self> {
         let bell = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
         Ok(Self { messages: Mutex::default(), bell })

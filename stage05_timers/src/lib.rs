@@ -35,6 +35,7 @@ pub use crate::demultiplexer::{Demultiplexer, Event, Interest};
 pub use crate::dispatcher::Dispatcher;
 pub use crate::handler::{Action, Handler};
 pub use crate::listener::Listener;
+pub use crate::mailbox::Mailbox;
 pub use crate::pool::{Pool, TaskId};
 pub use crate::timers::Timers;
 pub use crate::token::{Slab, Token};

@@ -73,6 +73,7 @@ pub use crate::handle::{Handle, WorkGuard};
 pub use crate::handler::{Action, Handler};
 pub use crate::listener::Listener;
 pub use crate::loop_pool::LoopPool;
+pub use crate::mailbox::Mailbox;
 pub use crate::pool::{Pool, TaskId};
 use crate::shutdown::Signals;
 pub use crate::timers::Timers;

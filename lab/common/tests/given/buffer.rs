@@ -3,8 +3,6 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn behaves_like_a_plain_vector(steps in vec((0..6, vec(any::<u8>(), 0..50)), 0..80)) {
         let (mut buffer, mut model) = (Buffer::new(), Vec::new());

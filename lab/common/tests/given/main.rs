@@ -4,10 +4,3 @@ mod buffer;
 mod flags;
 mod redis;
 mod session;
-
-use proptest::test_runner::{Config, RngSeed};
-
-/// The same cases on every run, so that a failure can be repeated.
-fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}

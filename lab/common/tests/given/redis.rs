@@ -175,8 +175,6 @@ fn requests() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn any_split_gives_the_same_replies(requests in requests(), sizes in vec(1..200_usize, 1..8)) {
         let mut rest = requests.as_bytes();

@@ -29,6 +29,7 @@ macro_rules! on_every_stage {
 
 mod capstone;
 mod clients;
+mod copies;
 mod differential;
 mod panics;
 mod soak;

@@ -1,0 +1,68 @@
+//! Tests of the parts that stage 5 introduces: the clock, the timer heap, and cancelling a task.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use stage05_timers::{Moment, Pool, Slab, Timers, Token};
+
+proptest! {
+    #[test]
+    fn the_heap_agrees_with_searching_a_table(steps in vec((0..8, 0..40_usize, 0..60_u64), 0..300)) {
+        let start = Moment::now();
+        let mut slab = Slab::with_capacity(40);
+        let mut tokens: Vec<Token> = (0..40).map(|_| slab.insert(())).collect();
+        let (mut timers, mut model) = (Timers::with_capacity(0), HashMap::new());
+        for (kind, who, millis) in steps {
+            // Zero milliseconds make this `NEVER`.
+            let (token, moment) = (tokens[who], start.after(Duration::from_millis(millis)));
+            match kind {
+                0 => {
+                    timers.cancel(token);
+                    model.remove(&token);
+                    slab.remove(token);
+                    tokens[who] = slab.insert(());
+                    // The slot's last occupant has no say over the new one's timer.
+                    timers.set(tokens[who], moment);
+                    model.insert(tokens[who], moment);
+                    timers.cancel(token);
+                }
+                1 => {
+                    let due = model.values().copied().min().filter(|&soonest| soonest <= moment);
+                    prop_assert_eq!(timers.pop_due(moment).map(|token| model.remove(&token)), due.map(Some));
+                }
+                _ => {
+                    timers.set(token, moment);
+                    model.insert(token, moment);
+                }
+            }
+            model.retain(|_, deadline| *deadline != Moment::NEVER);
+            prop_assert_eq!(timers.next_deadline(), model.values().copied().min());
+        }
+    }
+}
+
+#[test]
+fn a_timeout_that_is_off_or_absurd_never_runs_out() {
+    let now = Moment::now();
+    assert_eq!([now.after(Duration::ZERO), now.after(Duration::MAX)], [Moment::NEVER; 2]);
+    assert_eq!(now.time_left(), Duration::ZERO);
+}
+
+#[test]
+fn a_cancelled_task_is_skipped_and_the_rest_keep_their_order() {
+    let pool = Pool::start("job", NonZeroUsize::MIN).unwrap();
+    let ((open, gate), (ran, order)) = (mpsc::channel(), mpsc::channel());
+    pool.execute(move || gate.recv().unwrap());
+    let tasks = [0, 1, 2].map(|number| {
+        let ran = ran.clone();
+        pool.execute(move || ran.send(number).unwrap())
+    });
+    pool.cancel(tasks[1]);
+    drop(ran);
+    open.send(()).unwrap();
+    assert_eq!(order.iter().collect::<Vec<_>>(), [0, 2]);
+}
