@@ -33,7 +33,8 @@ pub struct Args {
     #[arg(value_name = "STAGE", required_unless_present_any = ["with", "from"])]
     stages: Vec<Stage>,
 
-    /// Add any server that speaks echo or redis. {port}, {protocol} and {threads} are filled in
+    /// Add any server that speaks echo or redis. {port}, {protocol} and {threads} are filled in.
+    /// In place of a command, an exercise folder adds your own stage
     #[arg(long, value_name = "NAME=COMMAND", conflicts_with = "from")]
     with: Vec<With>,
 
@@ -88,7 +89,11 @@ fn players(args: &Args) -> Result<Vec<Player>> {
     };
     let foreign = |with: &With| {
         let (name, title) = (with.name.clone(), with.name.clone());
-        Ok(Player { name, title, launch: with.launch(2)?, stage: None })
+        let (launch, stage) = match with.build_exercise("dev")? {
+            Some((stage, program)) => (Launch::stage([program]), Some(stage)),
+            None => (with.launch(2)?, None),
+        };
+        Ok(Player { name, title, launch, stage })
     };
     let count = args.stages.len() + args.with.len();
     ensure!(

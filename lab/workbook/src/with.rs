@@ -1,9 +1,14 @@
-//! `--with NAME=COMMAND`: any server, beside ours.
+//! `--with NAME=COMMAND` or `--with NAME=DIR`: any server, or a learner's, beside ours.
 
+use std::env;
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use harness::server::Launch;
+
+use crate::course::folder::Folder;
+use crate::stage::Stage;
 
 const LONGEST_NAME: usize = 40;
 
@@ -12,7 +17,8 @@ const LONGEST_NAME: usize = 40;
 pub struct With {
     /// The user's text: escape it before showing it.
     pub name: String,
-    /// A command line with `{port}` in it, and perhaps `{protocol}` and `{threads}`.
+    /// A command line with `{port}` in it, and perhaps `{protocol}` and `{threads}`. Or else an
+    /// exercise folder.
     pub command: String,
 }
 
@@ -20,6 +26,24 @@ impl With {
     /// How to start it, with `threads` in place of any `{threads}`.
     pub fn launch(&self, threads: usize) -> Result<Launch> {
         Launch::foreign(&self.command.replace("{threads}", &threads.to_string()))
+    }
+
+    /// If this names an exercise folder: its stage, and its server, built with cargo's `profile`.
+    pub fn build_exercise(&self, profile: &str) -> Result<Option<(Stage, PathBuf)>> {
+        let Some(root) = self.folder() else {
+            return Ok(None);
+        };
+        let folder = Folder::open(&root)?;
+        let build = folder.build(profile)?;
+        let complaint = format!("{} does not compile:\n{}", root.display(), build.errors);
+        Ok(Some((folder.exercise.stage, build.program.context(complaint)?)))
+    }
+
+    fn folder(&self) -> Option<PathBuf> {
+        // Not every shell expands a `~` that follows an `=`.
+        let at_home = self.command.strip_prefix("~/").zip(env::home_dir());
+        let path = at_home.map_or((&self.command).into(), |(rest, home)| home.join(rest));
+        path.is_dir().then_some(path)
     }
 }
 
@@ -35,6 +59,9 @@ impl FromStr for With {
         ensure!(is_name, "the command needs a name, {example}");
         let is_short = with.name.chars().count() <= LONGEST_NAME;
         ensure!(is_short, "a name has at most {LONGEST_NAME} characters, {example}");
-        with.launch(1).map(|_| with)
+        if with.folder().is_none() {
+            with.launch(1).map_err(|error| anyhow!("{error}; or name an exercise folder"))?;
+        }
+        Ok(with)
     }
 }

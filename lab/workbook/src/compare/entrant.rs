@@ -76,8 +76,15 @@ impl Entrant {
         }
     }
 
-    pub fn foreign(with: &With) -> Self {
-        Self::new(&with.name, &with.name, Program::Foreign(with.clone()))
+    pub fn users_own(with: &With) -> Result<Self> {
+        let program = match with.build_exercise("release")? {
+            Some((stage, server)) => {
+                let (argv, takes_threads) = (vec![server.into()], stage.number() >= 6);
+                Program::Stage { argv, flags: Vec::new(), takes_threads }
+            }
+            None => Program::Foreign(with.clone()),
+        };
+        Ok(Self::new(&with.name, &with.name, program))
     }
 
     /// Stage 2 is entered once with each backend, unless its flags choose one.

@@ -38,7 +38,8 @@ struct Choices {
     #[arg(value_name = "STAGE")]
     servers: Vec<String>,
 
-    /// Add any server. {port}, {protocol} and {threads} are filled in
+    /// Add any server. {port}, {protocol} and {threads} are filled in. In place of a command, an
+    /// exercise folder adds your own stage
     #[arg(long, value_name = "NAME=COMMAND")]
     with: Vec<With>,
 
@@ -135,7 +136,9 @@ impl Choices {
         for server in &self.servers {
             entrants.extend(Entrant::named(server)?);
         }
-        entrants.extend(self.with.iter().map(Entrant::foreign));
+        for with in &self.with {
+            entrants.push(Entrant::users_own(with)?);
+        }
         entrant::number_the_twins(&mut entrants);
         Ok(entrants)
     }

@@ -1,16 +1,17 @@
 //! Runs a program, and all that it starts, under limits of time, memory and threads.
 
+use std::collections::HashSet;
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use procfs::process::Stat;
+use procfs::process::{Process, Stat};
 
 /// A program that does nothing but fill memory gets about 100 MB further in this time.
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -45,6 +46,7 @@ pub fn run(mut command: Command, limits: Limits) -> Result<Finished> {
     let pid = Pid::from_raw(child.id().cast_signed());
 
     let deadline = Instant::now() + limits.time;
+    let mut family = Family { root: pid.as_raw(), strangers: HashSet::new() };
     let mut broke = None;
     let status = loop {
         if let Some(status) = child.try_wait()? {
@@ -55,7 +57,7 @@ pub fn run(mut command: Command, limits: Limits) -> Result<Finished> {
             killpg(pid, Signal::SIGKILL)?;
             break child.wait()?;
         }
-        if let Some((greediest, reason)) = over_limit(&family(pid.as_raw()), limits) {
+        if let Some((greediest, reason)) = over_limit(&family.members(), limits) {
             broke.get_or_insert(reason);
             // It may have ended by itself since we looked.
             let _ = kill(greediest, Signal::SIGKILL);
@@ -86,16 +88,31 @@ fn over_limit(family: &[Stat], limits: Limits) -> Option<(Pid, String)> {
 }
 
 /// A process and its descendants.
-fn family(pid: i32) -> Vec<Stat> {
-    let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
-    let mut others: Vec<Stat> = everyone.filter_map(|process| process.stat().ok()).collect();
-    let mut family: Vec<Stat> = others.extract_if(.., |process| process.pid == pid).collect();
-    let mut searched = 0;
-    while let Some(parent) = family.get(searched).map(|process| process.pid) {
-        family.extend(others.extract_if(.., |process| process.ppid == parent));
-        searched += 1;
+struct Family {
+    root: i32,
+    /// Nobody joins a family, so every other process on the machine needs looking at only once.
+    strangers: HashSet<i32>,
+}
+
+impl Family {
+    fn members(&mut self) -> Vec<Stat> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let alive: HashSet<i32> =
+            entries.filter_map(|e| e.file_name().to_str()?.parse().ok()).collect();
+        self.strangers.retain(|pid| alive.contains(pid));
+        let stat = |&pid| Process::new(pid).and_then(|process| process.stat()).ok();
+        let mut others: Vec<Stat> = alive.difference(&self.strangers).filter_map(stat).collect();
+
+        let mut members: Vec<Stat> =
+            others.extract_if(.., |other| other.pid == self.root).collect();
+        let mut searched = 0;
+        while let Some(parent) = members.get(searched).map(|member| member.pid) {
+            members.extend(others.extract_if(.., |other| other.ppid == parent));
+            searched += 1;
+        }
+        self.strangers.extend(others.iter().map(|other| other.pid));
+        members
     }
-    family
 }
 
 #[cfg(test)]
