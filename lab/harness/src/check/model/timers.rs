@@ -7,7 +7,7 @@ use std::{fs, thread};
 use super::{Crowd, traced};
 use crate::check::{Check, Needs, Outcome, Scene, Stop, require};
 use crate::server::Server;
-use crate::trace::{Action, Trace};
+use crate::trace::{Action, Call, Trace};
 
 pub const CHECKS: &[Check] = &[
     Check {
@@ -84,7 +84,13 @@ fn timeout_rounds_up(scene: &Scene) -> Outcome {
     let futile = futile_waits(&trace);
     let seen =
         format!("{futile} waits with a timeout of 0, each straight after one that timed out");
-    require(futile < 3, "about one wait for each timer", seen)
+    require(futile < 3, "about one wait for each timer", seen)?;
+    // A deadline that is put off by next to nothing each time spins too, with other calls between.
+    let is_instant =
+        |call: &&Call| matches!(call.action, Action::Wait { timeout: Some(Duration::ZERO), .. });
+    let instant = trace.calls.iter().filter(is_instant).count();
+    let seen = format!("{instant} waits with a timeout of 0, for {TIMERS} timers");
+    require(instant <= 2 * TIMERS, "about one wait for each timer", seen)
 }
 
 /// Counts the waits of no time that directly follow a wait that timed out: the server woke, and
