@@ -53,7 +53,10 @@ struct Crowd {
 impl Crowd {
     /// Connects `size` clients, each once the server has dealt with the one before.
     fn gather(scene: &Scene, server: &Server, size: usize) -> Outcome<Self> {
-        scene.step(format!("{size} clients connect, one by one, and send nothing"));
+        scene.step(match size {
+            1 => "a client connects, and sends nothing".to_owned(),
+            _ => format!("{size} clients connect, one by one, and send nothing"),
+        });
         let mut crowd = Self::default();
         for _ in 0..size {
             rest(server)?;
@@ -65,7 +68,10 @@ impl Crowd {
     }
 
     fn take_turns(&mut self, scene: &Scene, rounds: usize) -> Outcome {
-        scene.step(format!("they take turns to send a request, {rounds} times each"));
+        scene.step(format!(
+            "they take turns to send requests, {} in all",
+            rounds * self.clients.len()
+        ));
         (0..rounds).try_for_each(|_| self.clients.iter_mut().try_for_each(Client::ping))?;
         Ok(())
     }

@@ -133,6 +133,10 @@ impl Story<'_> {
         let end = || Some(moment(call.ended?, Activity::Running, words::returns(call, self.cast)?));
         let (first, second) = match &call.action {
             Action::Sleep if self.is_the_slow_job(call) => (begin(Activity::Stuck), end()),
+            // A look that neither slept nor found anything.
+            Action::Wait { timeout: Some(Duration::ZERO), .. } if call.result == Some(Ok(0)) => {
+                (None, None)
+            }
             // A select or poll on nothing of ours, such as a wait for signals.
             Action::Wait { with: Multiplexer::Select | Multiplexer::Poll, watched, .. }
                 if !watched.iter().any(|file| self.cast.contains_key(file)) =>
@@ -191,8 +195,8 @@ impl Story<'_> {
 
     fn spawn(&self, call: &Call) -> Option<Moment> {
         let child = Pid::from_raw(call.result?.ok()? as i32);
-        let is_known = self.trace.threads.contains_key(&child);
-        is_known.then(|| waking(call, child, words::spawns(call, &self.name(child))))
+        let is_process = self.trace.threads.get(&child)?.is_main;
+        Some(waking(call, child, words::spawns(call, &self.name(child), is_process)))
     }
 
     fn name(&self, thread: Pid) -> String {

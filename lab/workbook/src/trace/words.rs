@@ -238,8 +238,9 @@ pub fn signals(thread: &str) -> Words {
     words(Kind::Upkeep, None, ["signal", "write(eventfd)", &sentence])
 }
 
-pub fn spawns(call: &Call, thread: &str) -> Words {
-    let sentence = format!("starts {thread}, a new thread with a stack of its own.");
+pub fn spawns(call: &Call, thread: &str, is_process: bool) -> Words {
+    let what = if is_process { "process" } else { "thread" };
+    let sentence = format!("starts {thread}, a new {what} with a stack of its own.");
     words(Kind::Spawn, None, ["spawn", &format!("{}(…)", call.name), &sentence])
 }
 
