@@ -95,14 +95,13 @@ fn meaning(key: &str) -> String {
 }
 
 fn with_unit(key: &str, figure: f64) -> String {
-    let (step, units): (f64, &[&str]) = match key {
-        _ if key.ends_with("_us") => (1000.0, &["µs", "ms", "s"]),
-        _ if key.contains("bytes") => (1024.0, &["B", "KiB", "MiB", "GiB"]),
+    let units = match key {
+        _ if key.ends_with("_us") => ["µs", "ms", "s"],
+        _ if key.ends_with("_bytes") => ["B", "kB", "MB"],
         _ => return rounded(figure),
     };
-    let power = (figure.log(step) as usize).min(units.len() - 1);
-    let scaled = rounded(figure / step.powi(power as i32));
-    format!("{scaled}\u{a0}{}", units[power])
+    let power = (figure.log10() as usize / 3).min(units.len() - 1);
+    format!("{}\u{a0}{}", rounded(figure / 1000f64.powi(power as i32)), units[power])
 }
 
 /// No more digits than a second run would repeat: three, or two for a small number.
@@ -133,7 +132,7 @@ mod tests {
             ("syscalls_per_request", 2.04, "2.0"),
             ("p99_us", 0.0, "0\u{a0}µs"),
             ("p99_us", 41_300.0, "41\u{a0}ms"),
-            ("rss_bytes", 1536.0, "1.5\u{a0}KiB"),
+            ("rss_bytes", 1536.0, "1.5\u{a0}kB"),
         ] {
             assert_eq!(with_unit(key, figure), text);
         }
