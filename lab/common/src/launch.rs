@@ -83,12 +83,14 @@ fn raise_fd_limit() -> nix::Result<()> {
 }
 
 /// Left alone, glibc takes one large `free` as a hint to keep such blocks from then on, and a
-/// server never shrinks after a burst. Setting its thresholds turns that guessing off.
+/// server never shrinks after a burst. Setting its thresholds turns that guessing off. It also keeps
+/// up to eight heaps a core, each with its own leftovers, where a few are enough.
 fn return_freed_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `mallopt` takes no pointers, and no other thread has been started yet.
     unsafe {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 * 1024);
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 1024 * 1024);
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 4);
     }
 }

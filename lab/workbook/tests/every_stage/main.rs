@@ -55,14 +55,8 @@ struct Stage {
 impl Stage {
     /// Starts the stage as a process that speaks a built-in protocol.
     fn spawn(self, protocol: Protocol) -> Result<Server> {
-        self.spawn_with(&[], protocol)
-    }
-
-    /// The same, with each `NAME=VALUE` of `environment` set.
-    fn spawn_with(self, environment: &[&str], protocol: Protocol) -> Result<Server> {
         let serve = [env!("CARGO_BIN_EXE_workbook"), "serve", &self.number.to_string()];
-        let launch = Launch::stage([&["env"], environment, &serve].concat());
-        Ok(launch.args(self.flags).protocol(protocol).start()?)
+        Ok(Launch::stage(serve).args(self.flags).protocol(protocol).start()?)
     }
 
     /// Serves any protocol from a thread of this process, until the process ends.

@@ -16,10 +16,7 @@ use harness::server::Server;
 use crate::{Stage, is_full_run};
 
 const VISITORS: u64 = 6;
-/// glibc gives busy threads up to eight heaps per core, and each keeps a little of what was freed.
-/// Allowing for that on a large machine would leave room for a real leak.
-const ONE_HEAP: &str = "MALLOC_ARENA_MAX=1";
-/// For what that one heap keeps, and for code and stacks that the soak is first to touch.
+/// For what glibc's four heaps keep, and for code and stacks that the soak is first to touch.
 const MEMORY_SLACK: u64 = 6 << 20;
 /// Each of stage 7's three loops keeps a pair of buffers, which may stretch to 2 MiB apiece.
 const LENT_BUFFERS: u64 = 3 * 2 * (2 << 20);
@@ -32,7 +29,7 @@ on_every_stage!(
 fn soak(stage: Stage) -> Result<()> {
     let time = Duration::from_millis(if is_full_run() { 30_000 } else { 1500 });
     for protocol in [Protocol::Echo, Protocol::Redis] {
-        let server = stage.spawn_with(&[ONE_HEAP], protocol)?;
+        let server = stage.spawn(protocol)?;
         let outcome = soak_one(&server, stage, Instant::now() + time);
         outcome.with_context(|| format!("{protocol:?}; stderr: {:?}", server.output().stderr))?;
     }
