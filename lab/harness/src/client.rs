@@ -39,7 +39,7 @@ impl Protocol {
     pub fn echoing(self, bytes: &[u8]) -> (Vec<u8>, Vec<u8>) {
         match self {
             Self::Echo => (bytes.to_vec(), bytes.to_vec()),
-            Self::Redis => (encode(&[b"ECHO", bytes]), bulk(bytes)),
+            Self::Redis => (encode(&[&b"ECHO"[..], bytes]), bulk(bytes)),
         }
     }
 

@@ -181,7 +181,7 @@ fn burst_is_drained(scene: &Scene) -> Outcome {
     let value = payload(2, 4 << 20);
     // A SET has no reply to speak of, so no write event can come to the rescue.
     let (request, reply) = match server.protocol() {
-        Protocol::Redis => (encode(&[b"SET", &b"k"[..], &value]), b"+OK\r\n".to_vec()),
+        Protocol::Redis => (encode(&[&b"SET"[..], &b"k"[..], &value]), b"+OK\r\n".to_vec()),
         Protocol::Echo => (value.clone(), value),
     };
     // The server's receive buffer grows with each round.

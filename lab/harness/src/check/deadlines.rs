@@ -166,14 +166,17 @@ fn queued_job_skipped(scene: &Scene) -> Outcome {
     let began = Instant::now();
     let mut a = scene.begin_job(&server, "A", "0.9")?;
     let mut b = scene.begin_job(&server, "B", "60")?;
-    if began.elapsed() > TIMEOUT / 2 {
-        return Err(Stop::Disturbed);
-    }
-    expect_job_timeout(&mut b)?;
+    // Any later, and the worker may rightly have come to B's job before its time was up.
+    let was_prompt = began.elapsed() < TIMEOUT;
+    b.allow(TIMEOUT + LATENESS / 2).reply()?;
     a.reply()?;
     scene.step("A's job ends, which frees the only worker");
+    let began = Instant::now();
     while a.call("DEBUG SLEEP 0")? != Reply::Status("OK".to_owned()) {
-        let in_time = began.elapsed() < Duration::from_millis(900) + LATENESS;
+        let in_time = began.elapsed() < LATENESS;
+        if !in_time && !was_prompt {
+            return Err(Stop::Disturbed);
+        }
         require(in_time, "+OK", "every job times out: the worker has taken B's")?;
     }
     Ok(())

@@ -9,12 +9,12 @@ use crate::server::Server;
 
 /// Runs `meanwhile` while one client keeps the server's socket from ever being empty.
 ///
-/// Outrunning a server is a matter of luck on a shared core. So each KiB asks for half a millisecond
-/// of work, and the kernel's buffers alone hold seconds of it.
+/// Outrunning a server is a matter of luck on a shared core. So each KiB asks for a tenth of a
+/// millisecond of work, and the kernel's buffers alone outlast many of our pauses.
 pub fn with_flood(scene: &Scene, server: &Server, meanwhile: impl FnOnce() -> Outcome) -> Outcome {
-    let requests = format!("{:1022}\r\n", "DEBUG SPIN 500").repeat(1024);
+    let requests = format!("{:1022}\r\n", "DEBUG SPIN 100").repeat(1024);
     let mut flooder = server.connect()?;
-    scene.step("one client sends DEBUG SPIN 500 without pause");
+    scene.step("one client sends DEBUG SPIN 100 without pause");
     let mut at = 0;
     let mut top_up = move || {
         while let Ok(sent @ 1..) = flooder.send_some(&requests.as_bytes()[at..]) {

@@ -128,7 +128,7 @@ impl Scene<'_> {
             (last, calm_looks) = (now, if calm { calm_looks + 1 } else { 0 });
             let (used, waited) = (now.saturating_sub(first), began.elapsed());
             require(
-                calm || (used < SPIN && waited < Duration::from_secs(10)),
+                calm || (used < SPIN && waited < Duration::from_secs(30)),
                 "an idle server",
                 format!("it spins: {used:.0?} of CPU time in {waited:.1?}"),
             )?;

@@ -121,7 +121,7 @@ fn pipelining(scene: &Scene) -> Outcome {
     let (mut requests, mut replies) = (Vec::new(), Vec::new());
     let values = payload(5, 14 << 20);
     for value in values.chunks(4000) {
-        requests.extend_from_slice(&encode(&[b"ECHO", value]));
+        requests.extend_from_slice(&encode(&[&b"ECHO"[..], value]));
         replies.extend_from_slice(&bulk(value));
     }
     a.send(&requests)?;

@@ -8,7 +8,7 @@ use crate::client::{Protocol, Reply};
 use crate::server::Launch;
 
 /// No check takes a working server nearly this long, even on a busy machine.
-const LIFETIME: Duration = Duration::from_secs(60);
+const LIFETIME: Duration = Duration::from_secs(120);
 
 /// A server, and the stage that it claims to be.
 #[derive(Debug)]

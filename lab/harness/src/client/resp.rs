@@ -69,7 +69,7 @@ impl Client {
     /// Stores `value` under `key`.
     pub fn set(&mut self, key: &str, value: &[u8]) -> Result<(), Mismatch> {
         self.note(|| format!("sends SET {key} with {}", quote(value)));
-        self.send_unnoted(&encode(&[b"SET", key.as_bytes(), value]))?;
+        self.send_unnoted(&encode(&[&b"SET"[..], key.as_bytes(), value]))?;
         self.expect(b"+OK\r\n")
     }
 

@@ -12,7 +12,8 @@ use super::Observer;
 /// Well past a delayed ACK or a zero-window probe, the kernel's own pauses on loopback.
 const ASLEEP: Duration = Duration::from_secs(1);
 const SPINNING: Duration = Duration::from_secs(1);
-const LIMIT: Duration = Duration::from_secs(10);
+/// Only a server that is kept off the cores, or that we cannot see, lasts this long.
+const LIMIT: Duration = Duration::from_secs(30);
 
 /// Why a wait was given up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +58,7 @@ impl Patience {
     pub const INTERVAL: Duration = Duration::from_millis(50);
 
     /// Begins a wait for something that should take `delay`, such as a timeout. A server that cannot
-    /// be observed simply gets ten seconds more.
+    /// be observed simply gets half a minute more.
     pub fn new(server: Option<Observer>, delay: Duration) -> Self {
         let began = Instant::now();
         Self {

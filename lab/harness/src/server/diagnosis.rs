@@ -47,7 +47,7 @@ pub enum Diagnosis {
     Hung(String),
     /// It answers a `PING` as neither protocol does.
     Unintelligible(String),
-    /// It was killed for printing more than this many bytes.
+    /// It has printed more than this many bytes.
     Flooded(u64),
 }
 

@@ -18,7 +18,10 @@ use super::warden::Warden;
 use super::{Diagnosis, Exit};
 use crate::observe::{Observer, printable};
 
+/// A server that prints more than this is killed.
 const FLOOD: u64 = 8 << 20;
+/// If a server has printed more than this when something fails, that is the likely reason.
+const TORRENT: u64 = 1 << 20;
 
 /// A started process, the warden that kills it if we cannot, and the thread that reads its output.
 #[derive(Debug)]
@@ -96,6 +99,7 @@ impl Running {
         match (Diagnosis::from_panic(&output.stderr), exit) {
             (Some(todo @ Diagnosis::Unfinished(_)), _) => Some(todo),
             (_, Some(exit)) => Some(Diagnosis::Crashed { exit, last_words: output.last_words() }),
+            (None, None) if self.shared.collect() > TORRENT => Some(Diagnosis::Flooded(TORRENT)),
             (panic, None) => panic,
         }
     }
@@ -122,7 +126,7 @@ impl Shared {
             let mut open: Vec<_> = streams.iter().filter_map(|s| s.poll_fd()).collect();
             let timeout_ms: u8 = if open.is_empty() { 10 } else { 250 };
             let _ = poll(&mut open, timeout_ms);
-            if self.stdout.collect() + self.stderr.collect() > FLOOD {
+            if self.collect() > FLOOD {
                 self.kill(group, Some(Diagnosis::Flooded(FLOOD)));
             }
             if let Some(lifetime) = lifetime.filter(|&limit| began.elapsed() > limit) {
@@ -132,6 +136,11 @@ impl Shared {
                 );
             }
         }
+    }
+
+    /// Empties the pipes, and returns how much has been printed in all.
+    fn collect(&self) -> u64 {
+        self.stdout.collect() + self.stderr.collect()
     }
 
     fn kill(&self, group: Pid, reason: Option<Diagnosis>) {

@@ -40,7 +40,7 @@ fn converse(fault: &str, mut stream: TcpStream) -> io::Result<()> {
                 process::abort();
             }
             "floods" => loop {
-                println!("{:1000}", "flood");
+                io::stdout().write_all(&[b'\n'; 4096])?;
             },
             "unfinished" => todo!("write the reply"),
             "babbles" => stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?,
