@@ -53,6 +53,8 @@ impl fmt::Display for Denied {
         match self.0 {
             Errno::ESRCH => write!(f, "the server ended before ptrace could attach"),
             Errno::EIO => write!(f, "tracing with ptrace needs Linux 5.3 or later"),
+            Errno::EAGAIN => write!(f, "no thread is left for the tracer"),
+            Errno::ETIMEDOUT => write!(f, "the server did not stop for ptrace"),
             errno => write!(f, "ptrace is denied ({errno}); see `workbook doctor`"),
         }
     }
@@ -93,7 +95,8 @@ impl Tracer {
         let shared = Arc::new(Shared::default());
         let (attached, outcome) = mpsc::channel();
         let follower = Follower::new(server, Arc::clone(&shared), recorder, attached);
-        let thread = Some(thread::spawn(move || (gettid(), follower.run())));
+        let thread = thread::Builder::new().spawn(move || (gettid(), follower.run()));
+        let thread = Some(thread.map_err(|_| Denied(Errno::EAGAIN))?);
         let tracer = Self { server, shared, started, thread };
         match outcome.recv_timeout(Duration::from_secs(10)) {
             Ok(outcome) => outcome.map(|()| tracer).map_err(Denied),
