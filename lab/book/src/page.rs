@@ -8,6 +8,7 @@ use mdbook_core::static_regex;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use walkdir::WalkDir;
 
+use crate::record::CHARTS;
 use crate::{read, root};
 
 /// Where the book's pages are, from the top of the checkout.
@@ -54,7 +55,8 @@ impl Page {
         let mut pages = Vec::new();
         for entry in WalkDir::new(root().join(SOURCE)).sort_by_file_name() {
             let path = entry?.into_path();
-            if path.extension().is_some_and(|ending| ending == "md") {
+            let is_table = path.starts_with(root().join(CHARTS));
+            if path.extension().is_some_and(|ending| ending == "md") && !is_table {
                 pages.push(Self::load(path.strip_prefix(root())?)?);
             }
         }
