@@ -1,0 +1,22 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    # Debian, because Ubuntu ships Chromium only as a snap.
+    runs-on: ubuntu-latest
+    container:
+      image: rust:1-bookworm
+      options: --init --cap-add SYS_PTRACE
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: bash .ci/run
