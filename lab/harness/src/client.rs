@@ -7,6 +7,7 @@ mod transfer;
 
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -83,7 +84,7 @@ impl std::error::Error for Mismatch {}
 #[derive(Debug)]
 pub struct Client {
     /// Nonblocking: every wait goes through `poll`, under [`crate::observe::Patience`].
-    stream: TcpStream,
+    stream: Arc<TcpStream>,
     protocol: Protocol,
     server: Option<Observer>,
     /// Received, and not yet asked for.
@@ -118,7 +119,7 @@ impl Client {
     }
 
     /// The socket, which is nonblocking.
-    pub fn stream(&self) -> &TcpStream {
+    pub fn stream(&self) -> &Arc<TcpStream> {
         &self.stream
     }
 

@@ -53,9 +53,14 @@ impl Crowd {
                 server.settle();
             }
             let client = server.connect().map_err(blame(self.len()))?;
+            let client = if self.is_large() { client } else { scene.hold(client) };
             self.push(client);
         }
         Ok(())
+    }
+
+    fn is_large(&self) -> bool {
+        self.planned > FDS_PER_CHECK
     }
 
     /// Every client makes one round trip.
@@ -95,6 +100,8 @@ impl DerefMut for Crowd {
 impl Drop for Crowd {
     /// An ordinary close would tie up each port in TIME_WAIT for a minute.
     fn drop(&mut self) {
-        self.drain(..).for_each(Client::reset);
+        if self.is_large() {
+            self.drain(..).for_each(Client::reset);
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! What a check works with: its servers, its clients, and the journal of what it did to them.
 
 use std::cell::{Cell, RefCell};
+use std::net::TcpStream;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use nix::sys::signal::Signal;
 
@@ -17,6 +19,9 @@ pub struct Scene<'a> {
     journal: Journal,
     /// Kept until the verdict, so that a failure can be traced to a crash.
     servers: RefCell<Vec<Rc<Server>>>,
+    /// Kept for the verdict too. Were they closed when a check returns, the server might crash on
+    /// that, or reach a later step's `todo!()`, and hide what had really gone wrong.
+    sockets: RefCell<Vec<Arc<TcpStream>>>,
     notes: RefCell<Vec<String>>,
     /// The latest server has been told to end, so its end is no crash.
     pub(super) exit_is_wanted: Cell<bool>,
@@ -29,6 +34,7 @@ impl<'a> Scene<'a> {
             launch: subject.launch.clone(),
             journal: Journal::default(),
             servers: RefCell::default(),
+            sockets: RefCell::default(),
             notes: RefCell::default(),
             exit_is_wanted: Cell::new(false),
         }
@@ -93,16 +99,17 @@ impl<'a> Scene<'a> {
         Ok(server)
     }
 
-    /// Connects a client, whose every action is noted under `name`.
+    /// Connects a client, whose every action is noted under `name`. It stays connected until the
+    /// verdict, unless it is told to [`Client::close`] or [`Client::reset`].
     pub fn connect(&self, server: &Server, name: &str) -> Result<Client, Mismatch> {
         self.step(format!("{name} connects"));
-        Ok(server.connect()?.journaled(name, &self.journal))
+        Ok(self.hold(server.connect()?).journaled(name, &self.journal))
     }
 
     /// Like [`Self::connect`], with [`Server::connect_narrow`].
     pub fn connect_narrow(&self, server: &Server, name: &str) -> Result<Client, Mismatch> {
         self.step(format!("{name} connects, with a small receive buffer"));
-        Ok(server.connect_narrow()?.journaled(name, &self.journal))
+        Ok(self.hold(server.connect_narrow()?).journaled(name, &self.journal))
     }
 
     /// Notes what the check is about to do, to be replayed if it fails.
@@ -113,6 +120,11 @@ impl<'a> Scene<'a> {
     /// Says how the check was scaled down. Shown even if it passes.
     pub fn note(&self, note: impl Into<String>) {
         self.notes.borrow_mut().push(note.into());
+    }
+
+    pub(super) fn hold(&self, client: Client) -> Client {
+        self.sockets.borrow_mut().push(Arc::clone(client.stream()));
+        client
     }
 
     pub(super) fn steps(&self) -> Vec<String> {

@@ -53,7 +53,7 @@ impl Client {
         let began = Instant::now();
         let stream = begin_connecting(addr, receive_buffer);
         let mut client = Self {
-            stream: stream.map_err(|error| failed(Halt::Error(error)))?,
+            stream: stream.map_err(|error| failed(Halt::Error(error)))?.into(),
             protocol,
             server,
             inbox: Vec::new(),
@@ -92,7 +92,7 @@ impl Client {
     /// Moves up to `most` bytes that have arrived into the inbox, without waiting.
     pub(super) fn read_now(&mut self, most: usize) -> Result<usize, Halt> {
         let mut chunk = vec![0; most.min(256 * 1024)];
-        match self.stream.read(&mut chunk) {
+        match (&*self.stream).read(&mut chunk) {
             Ok(0) => Err(Halt::Eof),
             Ok(count) => {
                 self.note_movement();
@@ -106,7 +106,7 @@ impl Client {
 
     /// Sends as much of `bytes` as fits, without waiting.
     pub(super) fn write_now(&mut self, bytes: &[u8]) -> Result<usize, Halt> {
-        let written = self.stream.write(bytes);
+        let written = (&*self.stream).write(bytes);
         self.note_movement();
         match written {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),

@@ -26,10 +26,16 @@ pub fn serve(fault: &'static str, port: &str) -> ! {
 
 fn converse(fault: &str, mut stream: TcpStream) -> io::Result<()> {
     let mut buffer = [0; 16 * 1024];
+    let mut has_erred = false;
     loop {
         let count = stream.read(&mut buffer)?;
         let bytes = &buffer[..count];
         match fault {
+            "half-built" if count == 0 && has_erred => todo!("close"),
+            "half-built" if count > 0 && !bytes.starts_with(b"PING") => {
+                has_erred = true;
+                stream.write_all(b"wrong")?;
+            }
             _ if count == 0 => return Ok(()),
             "hangs" => thread::park(),
             "spins" => loop {

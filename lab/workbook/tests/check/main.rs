@@ -51,6 +51,7 @@ fn main() -> ExitCode {
         a_foreign_server_gets_the_checks_of_its_protocol,
         a_skipped_check_is_no_success,
         a_failure_tells_its_story,
+        a_later_todo_does_not_hide_a_wrong_reply,
         a_server_without_timers_is_not_stage_5,
         a_low_fd_limit_scales_down_or_skips,
         a_stranger_on_the_port_gets_no_traffic,
@@ -148,6 +149,13 @@ fn a_failure_tells_its_story() {
         "book/src/stage2/index.md",
     ];
     story.iter().for_each(|words| assert_mentions(&text, words));
+}
+
+fn a_later_todo_does_not_hide_a_wrong_reply() {
+    let text =
+        check(&["1", "--command", &foreign::command("half-built"), "--only", "echoes_again"], 1);
+    assert_mentions(&text, "\"wrong\"");
+    assert!(!text.contains("todo"), "{text}");
 }
 
 fn a_server_without_timers_is_not_stage_5() {
