@@ -83,7 +83,8 @@ impl Bench {
     /// With `done` steps filled in, their checks pass, and the next step's reach a `todo!()` of its own.
     fn prove_step(&self, exercise: &Exercise, done: usize) -> Result<(), String> {
         let source = exercise.source(done).unwrap();
-        let (_scratch, server) = self.build(&source, &UNUSED_UNTIL_FINISHED)?;
+        let (scratch, server) = self.build(&source, &UNUSED_UNTIL_FINISHED)?;
+        require_formatted(scratch.path())?;
         let behind = exercise.checks_of(&exercise.steps[..done]).unwrap();
         if let Some(report) = failures(exercise, &server, &behind).first() {
             return Err(format!("fails {}", story(report)));
@@ -131,7 +132,7 @@ fn story(report: &Report) -> String {
     )
 }
 
-/// `cargo fmt --check` must not point at the planted line.
+/// A learner's first `cargo fmt` must change nothing, and so not point at a planted line.
 fn require_formatted(project: &Path) -> Result<(), String> {
     fs::write(project.join("rustfmt.toml"), sources::file("rustfmt.toml")).unwrap();
     let mut rustfmt = cargo::tool("rustfmt");

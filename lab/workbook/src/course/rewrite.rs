@@ -5,12 +5,17 @@ use anyhow::{Context, Result, bail};
 use super::manifest::{Edit, Gap};
 use super::sources::Files;
 
+const WIDTH: usize = 100;
+
 /// Replaces a function's body with its task and a `todo!()`.
 pub fn open_gap(source: &mut Files, gap: &Gap, step: usize) -> Result<()> {
     let (text, item) = locate(source, &gap.file, &gap.item)?;
     let body = item.body.context("a gap must be a function")?;
 
-    let mut lines = format!("// Step {step}. {}", gap.task.trim().replace('\n', "\n// "));
+    let outer = indentation(text, item.whole.start).to_owned();
+    let inner = format!("{outer}    ");
+
+    let mut lines = comment(&format!("Step {step}. {}", gap.task.trim()), WIDTH - inner.len());
     if let Some(scaffold) = &gap.scaffold {
         lines = format!("{lines}\n{}", scaffold.trim());
     }
@@ -19,10 +24,21 @@ pub fn open_gap(source: &mut Files, gap: &Gap, step: usize) -> Result<()> {
     }
     let lines = lines.replace("todo!()", &format!("todo!(\"step {step}: {}\")", gap.item));
 
-    let outer = indentation(text, item.whole.start).to_owned();
-    let inner = format!("{outer}    ");
     text.replace_range(body, &format!("\n{inner}{}\n{outer}", indent(&lines, &inner)));
     Ok(())
+}
+
+/// Refills `text` as a comment. A blank line or a list item starts a new line.
+fn comment(text: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .initial_indent("// ");
+    let fill = |paragraph: &str| {
+        let hanging = if paragraph.starts_with("- ") { "//   " } else { "// " };
+        let words: Vec<_> = paragraph.split_whitespace().collect();
+        textwrap::fill(&words.join(" "), options.clone().subsequent_indent(hanging))
+    };
+    text.replace("\n- ", "\n\n- ").split("\n\n").map(fill).collect::<Vec<_>>().join("\n")
 }
 
 /// Makes one edit of a bug. It fails unless the text to replace is there exactly once.
@@ -108,9 +124,10 @@ mod tests {
     #[test]
     fn a_gap_keeps_the_signature_and_states_the_task() {
         let mut source = with_body(BODY);
-        let [file, item, task] = ["a.rs", "A::f", "Do\nthis.\n"].map(String::from);
+        let [file, item, task] = ["a.rs", "A::f", "Do\nthis:\n- now\n"].map(String::from);
         open_gap(&mut source, &Gap { file, item, task, scaffold: None }, 2).unwrap();
-        let body = "        // Step 2. Do\n        // this.\n        todo!(\"step 2: A::f\")\n";
+        let body =
+            "        // Step 2. Do this:\n        // - now\n        todo!(\"step 2: A::f\")\n";
         assert_eq!(source, with_body(body));
     }
 
