@@ -1,6 +1,7 @@
 //! The course proves itself: starters fail, each step turns its checks green, each bug is caught.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -8,6 +9,7 @@ use std::slice;
 use std::{env, fs};
 
 use harness::check::{Check, Report, Status};
+use nix::fcntl::{Flock, FlockArg};
 use tempfile::TempDir;
 
 use super::cargo;
@@ -60,13 +62,19 @@ fn the_course_has_its_promised_shape() {
 }
 
 /// Builds and judges variants of one stage.
-struct Bench(Compiler);
+struct Bench {
+    compiler: Compiler,
+    /// Preparing a stage rebuilds the given code, which another stage may be linking against.
+    _turn: Flock<File>,
+}
 
 impl Bench {
     fn new(stage: Stage) -> Self {
         // Beside this test's own `target/debug/deps`, so that the next run builds no dependency.
         let target = env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp/proofs");
-        Self(Compiler::prepare(stage, &target, Sandbox::Off).unwrap())
+        fs::create_dir_all(&target).unwrap();
+        let _turn = Flock::lock(File::open(&target).unwrap(), FlockArg::LockExclusive).unwrap();
+        Self { compiler: Compiler::prepare(stage, &target, Sandbox::Off).unwrap(), _turn }
     }
 
     /// Any warning but those `allowed` is an error.
@@ -74,7 +82,7 @@ impl Bench {
         let scratch = tempfile::tempdir().unwrap();
         let mut flags = vec!["-Dwarnings"];
         flags.extend(allowed.iter().flat_map(|lint| ["-A", lint]));
-        match self.0.compile(source, scratch.path(), &flags).unwrap() {
+        match self.compiler.compile(source, scratch.path(), &flags).unwrap() {
             Compiled::Server(server) => Ok((scratch, server)),
             Compiled::Failed(rustc) => Err(format!("does not compile:\n{}", rustc.output)),
         }

@@ -38,6 +38,8 @@ impl Examiner {
             let mut findings = Findings::default();
             findings.add(stage, &server, &doubtful, sandbox)?;
             doubtful.retain(|check| !findings.passed(check));
+            let runs_here = findings.reports.get("listens").is_none_or(|r| r.failure.is_none());
+            ensure!(runs_here, "our own stage does not run here: {}", note(&doubtful, &findings));
         }
         let unmarked = doubtful.iter().map(|check| check.name).collect();
         Ok(Self { compiler, sandbox, unmarked })

@@ -35,7 +35,7 @@ fn use_it(program: &Path) {
 }
 
 #[test]
-#[ignore = "makes a release build; run it by name"]
+#[ignore = "makes a release build"]
 fn with_cargo_install() {
     let (clone, root) = (clone(), tempdir().unwrap());
     let url = format!("file://{}", clone.path().display());
@@ -47,7 +47,7 @@ fn with_cargo_install() {
 }
 
 #[test]
-#[ignore = "makes a release build; run it by name"]
+#[ignore = "makes a release build"]
 fn from_the_release_archive() {
     let (clone, root) = (clone(), tempdir().unwrap());
     expect(building(clone.path().join("lab/release")).arg(root.path()), 0);
