@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 use std::{env, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use mdbook_core::static_regex;
 use regex::Regex;
 
@@ -100,9 +100,12 @@ fn parse_script(terminal: &Terminal, script: &str) -> Result<()> {
 /// The arguments of each `cargo` in a script. An installed `workbook` counts as `cargo workbook`.
 fn cargo_calls(script: &str) -> Result<Vec<Vec<String>>> {
     static_regex!(OPERATOR, r"^(\d?[<>]|[|&;])");
-    let mut calls = Vec::new();
-    for line in script.replace("\\\n", " ").lines() {
-        let words = shlex::split(line).with_context(|| format!("unbalanced quotes in `{line}`"))?;
+    let (mut calls, mut pending) = (Vec::new(), String::new());
+    for line in script.replace("\\\n", " ").split_inclusive('\n') {
+        // A quotation may go on for several lines.
+        pending += line;
+        let Some(words) = shlex::split(&pending) else { continue };
+        pending.clear();
         for command in words.split(|word| OPERATOR.is_match(word)) {
             if let Some(cargo) = command.iter().position(|word| word == "cargo") {
                 calls.push(command[cargo + 1..].to_vec());
@@ -111,6 +114,7 @@ fn cargo_calls(script: &str) -> Result<Vec<Vec<String>>> {
             }
         }
     }
+    ensure!(pending.is_empty(), "a quote is never closed in `{pending}`");
     Ok(calls)
 }
 
@@ -160,7 +164,7 @@ mod tests {
 
     #[test]
     fn every_cargo_in_a_script_is_found() {
-        let script = "time cargo workbook \\\n trace 3 | head\nworkbook hint > a # cargo\nls\n";
+        let script = "time cargo workbook \\\n trace 3 | head\nworkbook hint > a # cargo\necho 'a\nb'\n";
         assert_eq!(
             cargo_calls(script).unwrap(),
             [vec!["workbook", "trace", "3"], vec!["workbook", "hint"]]
