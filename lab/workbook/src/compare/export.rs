@@ -27,7 +27,7 @@ pub fn page(report: &Report) -> Result<String> {
         "sections": report.sections().map(section).collect::<Result<Vec<_>>>()?,
         "environment": environment(report),
         "notes": report.notes,
-        "marks": table::MARKS,
+        "marks": table::legend(report),
         "glossary": table::GLOSSARY,
     });
     let page = crate::page::render("Server models side by side", include_str!("page.html"), &data)?;
@@ -53,8 +53,8 @@ pub fn files(report: &Report) -> Result<Vec<(String, String)>> {
 
 fn summary(section: &[Workload]) -> String {
     let Workload { rounds, round_seconds, .. } = section[0];
-    let cores = if section[0].shares_cores { ", on all cores" } else { "" };
-    format!("{}{cores}; {rounds} × {round_seconds} s.", section[0].summary())
+
+    format!("{}; {rounds} × {round_seconds} s.", section[0].summary())
 }
 
 fn environment(report: &Report) -> [(&'static str, String); 7] {

@@ -47,7 +47,7 @@ struct Choices {
     #[arg(long, value_name = "W", value_enum, ignore_case = true, value_delimiter = ',')]
     workload: Vec<Kind>,
 
-    /// Run every workload, which takes about four minutes
+    /// Run every workload, which takes three to four minutes
     #[arg(long, conflicts_with = "workload")]
     full: bool,
 
@@ -197,7 +197,7 @@ impl Schedule {
             .map_or(0.0, |(after, before)| {
                 after.saturating_sub(before).div_duration_f64(began.elapsed())
             });
-        let mut notes = caveats(&self.cores, noise / self.cores.count() as f64);
+        let mut notes = caveats(&self.cores, &self.workloads, noise / self.cores.count() as f64);
         notes.append(&mut race.notes);
         let took_part = |name: &String| results.iter().any(|entry| &entry.server == name);
         let servers = self.entrants.into_iter().map(|entrant| entrant.identity);
@@ -221,10 +221,13 @@ impl Schedule {
     }
 }
 
-fn caveats(cores: &Cores, noise: f64) -> Vec<String> {
+fn caveats(cores: &Cores, workloads: &[Workload], noise: f64) -> Vec<String> {
     let mut notes = vec![match (cores.count(), cores.servers_own().len()) {
         (1, _) => {
             "Server and generator shared one core, so compare requests per CPU second too.".into()
+        }
+        (all, _) if workloads.iter().all(|workload| workload.shares_cores) => {
+            format!("The server had all {all} cores, and shared them with the generator.")
         }
         (_, 1) => {
             "Server and generator had a core each, which cannot show how far many loops scale."

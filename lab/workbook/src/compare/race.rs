@@ -60,6 +60,10 @@ impl Race<'_> {
             let after_next = || began.elapsed().mul_f64(1.0 + 1.0 / number as f64);
             if number >= FEWEST_ROUNDS && budget.is_some_and(|budget| after_next() > budget) {
                 self.progress.inc(((workload.rounds - number) * field.len()) as u64);
+                let (name, planned) = (&workload.name, workload.rounds);
+                self.note(format!(
+                    "Scaled down: {name} had time for {number} rounds of {planned}."
+                ));
                 workload.rounds = number;
                 break;
             }
@@ -71,7 +75,13 @@ impl Race<'_> {
                     let study = number == 0 && workload.point.is_none();
                     match round::play(field[turn], workload, self.cores, study) {
                         Ok(round) => rounds.push(round),
-                        Err(stop) => played[turn] = Err(stop),
+                        Err(stop) => {
+                            if let Stop::Broken(diagnosis) = &stop {
+                                // A mistyped command should not take a minute to come to light.
+                                self.progress.println(format!("{label}: {diagnosis}"));
+                            }
+                            played[turn] = Err(stop);
+                        }
                     }
                 }
                 self.progress.inc(1);

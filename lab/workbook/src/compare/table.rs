@@ -47,11 +47,17 @@ pub const SPEED_AND_SIZE: &[Column] = &[RATE, P50, P99, MEMORY, THREADS];
 const EVERYTHING: &[Column] =
     &[RANK, RATE, SPREAD, PER_CPU, P50, P99, P999, WORST, MEMORY, THREADS, SWITCHES, CALLS, CPU];
 
-pub const MARKS: &str = "* fastest, or tied with it. + the generator was the limit.";
 pub const GLOSSARY: &str = "#: rank, shared in a tie. spread: fastest round less slowest. \
     /cpu-s: requests per second of server CPU. worst: the worst-served client's share of the \
     average. memory: above the idle process. csw, calls: context switches and system calls per \
     request; calls are counted in a separate, traced run. cpu%: server/generator, of one core.";
+
+/// Explains the [`marks`] that the report has.
+pub fn legend(report: &Report) -> String {
+    let used: String = report.results.iter().map(marks).collect();
+    let all = [('*', "* fastest, or tied with it. "), ('+', "+ the generator was the limit. ")];
+    all.iter().filter(|(mark, _)| used.contains(*mark)).map(|(_, words)| *words).collect()
+}
 
 pub fn marks(entry: &Entry) -> String {
     let best = if entry.rank == Some(1) { "*" } else { "" };

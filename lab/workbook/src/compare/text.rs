@@ -43,7 +43,7 @@ pub fn details(report: &Report) -> String {
 }
 
 fn footer(report: &Report, glossary: &str) -> String {
-    let legend = format!("{} {}", table::MARKS, report.method());
+    let legend = table::legend(report) + &report.method();
     let provenance = report.provenance();
     let lines = [&legend, glossary, &provenance].into_iter();
     let lines = lines.chain(report.notes.iter().map(String::as_str));

@@ -35,6 +35,7 @@ pub fn size(bytes: usize) -> String {
 /// `0.02`, `2.0`, `37`
 pub fn ratio(value: f64) -> String {
     match value {
+        ..0.005 => "0".into(),
         ..0.995 => format!("{value:.2}"),
         ..9.95 => format!("{value:.1}"),
         _ => format!("{value:.0}"),

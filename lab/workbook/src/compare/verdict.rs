@@ -1,6 +1,5 @@
 //! One sentence for each workload: who won, and what in the figures explains it.
 
-use harness::load::Request;
 use harness::load::rank::FEWEST_ROUNDS;
 
 use super::report::{Entry, Report, Row};
@@ -46,13 +45,9 @@ fn contest(rows: &[Row], workload: &Workload) -> String {
         format!("A tie, at up to {top} requests a second: no lead stands out from the noise")
     } else {
         let verb = if winners.len() == 1 { "wins" } else { "tie for first" };
-        let gap = match speed(last.1) {
-            0.0 if workload.p99_target_us.is_some() => "never meets the target".into(),
-            0.0 => "answers nothing in time".into(),
-            slow => format!("is {}x slower", ratio(speed(best.1) / slow)),
-        };
-        let why = cause(best.1, last.1, workload).unwrap_or_default();
-        format!("{} {verb}; {} {gap}{why}", list(&winners), last.0.short)
+        let losers = stalled(best.1, &measured, workload);
+        let losers = losers.unwrap_or_else(|| slowest(best.1, last, workload));
+        format!("{} {verb}; {losers}", list(&winners))
     };
     let aside = match workload.traffic.idle {
         0 => thrift(&winners),
@@ -61,23 +56,43 @@ fn contest(rows: &[Row], workload: &Workload) -> String {
     words + &aside.unwrap_or_default()
 }
 
-/// Why `loser` is slower than `winner`.
-fn cause(winner: &Entry, loser: &Entry, workload: &Workload) -> Option<String> {
-    let (fast_cores, slow_cores) = (winner.server_cpu?, loser.server_cpu?);
+/// The servers whose quick requests took as long as a job, while they used next to no CPU.
+fn stalled(winner: &Entry, rows: &[Row], workload: &Workload) -> Option<String> {
     let jobs = workload.traffic.background;
-    if let Request::Sleep { micros: job } = jobs.request
-        && jobs.connections > 0
-        && loser.p50_us? > f64::from(job) / 2.0
-        && slow_cores < 0.5
-    {
-        let wait = micros(loser.p50_us?);
-        return Some(format!(", because quick requests wait {wait} behind the jobs"));
+    let half_a_job = 1e6 * jobs.request.delay().as_secs_f64() / 2.0;
+    let is_stalled = |&(_, entry): &Row| {
+        entry.rank != Some(1) && entry.p50_us > Some(half_a_job) && entry.server_cpu < Some(0.5)
+    };
+    let stalled: Vec<Row> = rows.iter().copied().filter(is_stalled).collect();
+    let fastest = stalled.iter().map(|row| speed(row.1)).reduce(f64::max)?;
+    (jobs.connections > 0 && fastest > 0.0).then(|| {
+        let verb = if stalled.len() == 1 { "is" } else { "are at least" };
+        let (names, gap) = (list(&stalled), ratio(speed(winner) / fastest));
+        format!("{names} {verb} {gap}x slower, because quick requests wait behind the jobs")
+    })
+}
+
+fn slowest(winner: &Entry, (server, loser): Row, workload: &Workload) -> String {
+    let name = &server.short;
+    match (speed(loser), workload.p99_target_us) {
+        (0.0, Some(_)) => format!("{name} never meets the target"),
+        (0.0, None) => format!("{name} answers nothing in time"),
+        (slow, Some(_)) => format!("{name} meets the target only up to {} a second", rate(slow)),
+        (slow, None) => {
+            let why = cause(winner, loser).unwrap_or_default();
+            format!("{name} is {}x slower{why}", ratio(speed(winner) / slow))
+        }
     }
+}
+
+/// A rate is the cores in use over the cost of a request. Says which of the two differs more.
+fn cause(winner: &Entry, loser: &Entry) -> Option<String> {
+    let (fast_cores, slow_cores) = (winner.server_cpu?, loser.server_cpu?);
     let fast_cost = 1e6 / winner.requests_per_cpu_second?;
     let slow_cost = 1e6 / loser.requests_per_cpu_second?;
     if fast_cores / slow_cores > TELLING.max(slow_cost / fast_cost) {
         let (slow, fast) = (ratio(slow_cores), ratio(fast_cores));
-        return Some(format!(", because it keeps {slow} cores busy, not {fast}"));
+        return Some(format!(", keeping {slow} cores busy against {fast}"));
     }
     if slow_cost < fast_cost * 1.05 {
         return None;
@@ -85,17 +100,15 @@ fn cause(winner: &Entry, loser: &Entry, workload: &Workload) -> Option<String> {
     let more = |figure: fn(&Entry) -> Option<f64>, what| {
         let (slow, fast) = (figure(loser)?, figure(winner)?);
         let telling = slow > fast * TELLING && slow > fast + 0.2;
-        telling.then(|| format!("{} {what}, not {}", ratio(slow), ratio(fast)))
+        telling.then(|| (format!("{} {what}", ratio(slow)), ratio(fast)))
     };
-    let switches = more(|entry| entry.switches_per_request, "context switches");
-    let calls = more(|entry| entry.syscalls_per_request, "system calls");
-    let cpu = format!("{} of CPU, not {}", micros(slow_cost), micros(fast_cost));
-    let costs = match (calls, switches) {
-        (Some(calls), Some(switches)) => format!("{calls}, and {switches}"),
-        (Some(extra), None) | (None, Some(extra)) => format!("{cpu}, with {extra}"),
-        (None, None) => cpu,
-    };
-    Some(format!(", because a request costs it {costs}"))
+    let costs = [
+        Some((format!("{} of CPU", micros(slow_cost)), micros(fast_cost))),
+        more(|entry| entry.syscalls_per_request, "system calls"),
+        more(|entry| entry.switches_per_request, "context switches"),
+    ];
+    let (slow, fast): (Vec<_>, Vec<_>) = costs.into_iter().flatten().unzip();
+    Some(format!(", spending {} on a request against {}", and(&slow), and(&fast)))
 }
 
 /// Where the generator held the winners back, their cost per request still tells them apart.
@@ -115,7 +128,11 @@ fn memory(rows: &[Row], workload: &Workload) -> Option<String> {
     let each = |total: f64| bytes(total / workload.traffic.connections() as f64);
     (high > 2.0 * low).then(|| {
         let (hungry, frugal) = (&most.0.short, &least.0.short);
-        format!("; a client takes {} in {hungry} and {} in {frugal}", each(high), each(low))
+        format!(
+            "; a client takes {} of memory in {hungry} and {} in {frugal}",
+            each(high),
+            each(low)
+        )
     })
 }
 
@@ -152,8 +169,12 @@ fn list(rows: &[Row]) -> String {
         first.insert_str(0, if stages.len() == 1 { "stage " } else { "stages " });
     }
     names.extend(others.into_iter().map(String::from));
-    match names.split_last() {
+    and(&names)
+}
+
+fn and(items: &[String]) -> String {
+    match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => names.concat(),
+        _ => items.concat(),
     }
 }

@@ -127,7 +127,8 @@ impl Kind {
         match self {
             Self::Busy => (9, 150),
             Self::One | Self::Pipelined | Self::Bulk | Self::Churn => (7, 120),
-            Self::Idle | Self::Cpu | Self::Mixed => (5, 120),
+            Self::Cpu | Self::Mixed => (5, 120),
+            Self::Idle => (3, 150),
             Self::Blocking => (5, 100),
             Self::Latency => (3, 60),
             Self::SweepConnections | Self::SweepIdle | Self::SweepThreads => (3, 80),
@@ -217,9 +218,12 @@ impl Workload {
         if let Some(target) = self.p99_target_us {
             words += &format!(", at the highest fixed rate with p99 within {}", micros(target));
         }
+        if self.shares_cores {
+            words += "; on all cores";
+        }
         match self.axis() {
-            Some(Axis::Threads) => words + "; --threads N",
-            _ => format!("{words}; --threads {}", self.threads),
+            Some(Axis::Threads) => words + "; --threads=N",
+            _ => format!("{words}; --threads={}", self.threads),
         }
     }
 }

@@ -1,0 +1,38 @@
+//! `workbook load`.
+
+use harness::client::Protocol;
+use harness::server::Server;
+
+use crate::{Ran, WORKBOOK, reactor, run, serve};
+
+fn load(server: &Server, flags: &[&str]) -> Ran {
+    let address = server.addr().to_string();
+    run(WORKBOOK, &[&["load", &address, "--duration", "200ms"], flags].concat())
+}
+
+#[test]
+fn it_speaks_whichever_protocol_the_server_does() {
+    let redis = serve(&["3"]).protocol(Protocol::Redis).start().unwrap();
+    for (server, words) in [(&reactor(), "64 B echoes"), (&redis, "64 B ECHO commands")] {
+        let ran = load(server, &["--connections", "4", "--rate", "1k"]);
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        assert!(ran.stdout.contains(words) && ran.stdout.contains("p99"), "{}", ran.stdout);
+    }
+    let refused = load(&reactor(), &["--workload", "blocking"]);
+    assert!(refused.code == 1 && refused.stderr.contains("--protocol redis"));
+}
+
+#[test]
+fn it_holds_idle_clients_and_says_what_they_cost() {
+    let server = serve(&["1"]).start().unwrap();
+    let ran = load(&server, &["--connections", "0", "--idle", "100"]);
+    let threads = ran.stdout.lines().find_map(|line| line.strip_prefix("threads")).unwrap();
+    assert!((101..=102).contains(&threads.trim().parse::<u32>().unwrap()), "{}", ran.stdout);
+}
+
+#[test]
+fn wrong_replies_fail_it() {
+    let server = serve(&["3", "--max-memory", "1"]).protocol(Protocol::Redis).start().unwrap();
+    let ran = load(&server, &["--keys", "10", "--connections", "3"]);
+    assert!(ran.code == 1 && ran.stdout.contains("3 wrong"), "{}", ran.stdout);
+}
