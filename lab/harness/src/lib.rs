@@ -1,9 +1,8 @@
-//! Starts any server and observes it from outside: checks, load and system call traces.
+//! Starts any server and observes it from outside: checks and system call traces.
 
 pub mod check;
 pub mod client;
 pub mod experiment;
-pub mod load;
 pub mod observe;
 pub mod server;
 pub mod trace;

@@ -20,7 +20,7 @@ use tokio::{task, time};
 
 /// Reads start small, so that idle connections are cheap, and grow while they come back full.
 const SMALLEST_READ: usize = 1024;
-const LARGEST_READ: usize = 256 * 1024;
+const LARGEST_READ: usize = 64 * 1024;
 
 /// A task per connection, on tokio
 #[derive(clap::Args)]

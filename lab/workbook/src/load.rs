@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use generator::{ConnectError, Load, Outcome, Pace, Traffic};
 use harness::client::{Client, Protocol};
-use harness::load::{ConnectError, Load, Outcome, Pace, Traffic};
 use harness::observe::{Observer, listeners};
 use indicatif::ProgressBar;
 use nix::unistd::Pid;

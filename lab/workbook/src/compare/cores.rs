@@ -49,9 +49,10 @@ impl Cores {
     }
 
     /// Confines this thread, and those that it starts, to the generator's cores.
-    pub fn pin_generator(&self) -> io::Result<()> {
+    pub fn pin_generator(&self, workload: &Workload) -> io::Result<()> {
+        let cores = if workload.shares_cores { &self.0 } else { self.generators_own() };
         let this_thread = Pid::from_raw(0);
-        Ok(sched_setaffinity(this_thread, &set_of(self.generators_own())?)?)
+        Ok(sched_setaffinity(this_thread, &set_of(cores)?)?)
     }
 
     /// The CPU time that has gone, on these cores, to neither this process nor its servers.

@@ -39,7 +39,11 @@ pub fn of(report: &Report, section: &[Workload]) -> Vec<(String, Drawing)> {
         ("p99", bars("p99 latency of the quick requests", &plain(|entry| entry.p99_us, micros)))
     } else {
         let per_cpu = plain(|entry| entry.requests_per_cpu_second, rate);
-        ("per-cpu", bars("requests per second of server CPU", &per_cpu))
+        let bar = |entry: &Entry, bar: &mut Bar| {
+            per_cpu(entry, bar);
+            bar.is_best = workload.ranked_per_cpu && entry.rank == Some(1);
+        };
+        ("per-cpu", bars("requests per second of server CPU", &bar))
     };
     let first = bars("requests per second, with the range of the rounds", &rate_bar);
     vec![(name.to_owned(), first), (format!("{name}-{}", second.0), second.1)]

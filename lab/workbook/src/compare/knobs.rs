@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use harness::load::{Request, Traffic};
+use generator::{Request, Traffic};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Protocol {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use harness::load::Traffic;
+use generator::Traffic;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::cores::Cores;
@@ -179,7 +179,6 @@ impl Schedule {
     pub fn run(mut self) -> Result<Report> {
         let (began, noise_before) = (Instant::now(), self.cores.used_by_others());
         self.entrants.iter_mut().try_for_each(Entrant::find_protocol)?;
-        self.cores.pin_generator()?;
         let progress = self.progress_bar()?;
         let mut race = Race {
             cores: &self.cores,
@@ -189,6 +188,7 @@ impl Schedule {
         };
         let mut results = Vec::new();
         for workload in &mut self.workloads {
+            self.cores.pin_generator(workload)?;
             results.extend(race.run(&race::field(&self.entrants, workload), workload));
         }
         progress.finish_and_clear();

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use generator::rank::{FEWEST_ROUNDS, median, ranks};
 use harness::client::Protocol;
-use harness::load::rank::{FEWEST_ROUNDS, median, ranks};
 use indicatif::ProgressBar;
 
 use super::cores::Cores;
@@ -14,6 +14,8 @@ use super::workload::{Axis, Workload};
 
 /// A side that ran for this share of the time had nothing more to give.
 const FLAT_OUT: f64 = 0.9;
+/// One that ran for less than this was held up by something other than work.
+const WAITING: f64 = 0.75;
 
 pub struct Race<'a> {
     pub cores: &'a Cores,
@@ -44,8 +46,26 @@ impl Race<'_> {
             }
         });
         let mut entries: Vec<Entry> = entries.collect();
+        self.choose_the_measure(workload, &mut entries);
         rank(&mut entries);
         entries
+    }
+
+    /// Where the generator is the limit, rates say little: a slower server can even score higher, since
+    /// it hands the generator larger batches. On one core, the cost of a request tells what it could do.
+    fn choose_the_measure(&self, workload: &mut Workload, entries: &mut [Entry]) {
+        workload.ranked_per_cpu = self.cores.servers_own().len() == 1
+            && !workload.shares_cores
+            && workload.point.is_none()
+            && entries.iter().any(|entry| entry.generator_bound);
+        for entry in entries {
+            // A server that leaves both sides waiting is not fast, however little CPU it uses.
+            let is_waiting =
+                entry.server_cpu < Some(WAITING) && entry.generator_cpu < Some(WAITING);
+            if !workload.ranked_per_cpu || is_waiting {
+                entry.rounds_per_cpu_second.clear();
+            }
+        }
     }
 
     fn play_rounds(
@@ -137,7 +157,7 @@ fn sum_up(mut rounds: Vec<Round>) -> Entry {
         median(rounds.iter().map(|round| figure(round) as f64)).map(|value| value as u64)
     };
     let micros = |round: &Round, quantile| 1e6 * round.run.outcome.latency(quantile).as_secs_f64();
-    let cpu_seconds = |round: &Round| round.run.server_cpu.as_secs_f64().max(1e-9);
+    let per_cpu = |round: &Round| round.run.requests_per_cpu_second();
     let step = |index: usize| {
         Some(Step {
             requests_per_second: middle(&|round| round.curve[index].requests_per_second)?,
@@ -147,9 +167,8 @@ fn sum_up(mut rounds: Vec<Round>) -> Entry {
     Entry {
         requests_per_second: middle(&|round| round.rate),
         rounds: rounds.iter().map(|round| tidy(round.rate)).collect(),
-        requests_per_cpu_second: middle(&|round| {
-            round.run.outcome.served as f64 / cpu_seconds(round)
-        }),
+        requests_per_cpu_second: middle(&per_cpu),
+        rounds_per_cpu_second: rounds.iter().map(per_cpu).map(tidy).collect(),
         p50_us: middle(&|round| micros(round, 0.5)),
         p99_us: middle(&|round| micros(round, 0.99)),
         p999_us: middle(&|round| micros(round, 0.999)),
@@ -158,7 +177,7 @@ fn sum_up(mut rounds: Vec<Round>) -> Entry {
         idle_rss_bytes: whole(&|round| round.idle_rss),
         rss_bytes: whole(&|round| round.rss.saturating_sub(round.idle_rss)),
         threads: whole(&|round| round.threads as u64),
-        server_cpu: middle(&|round| cpu_seconds(round) / round.run.outcome.elapsed.as_secs_f64()),
+        server_cpu: middle(&|round| round.run.server_busy()),
         generator_cpu: middle(&|round| round.run.outcome.generator_busy()),
         curve: (0..rounds[0].curve.len()).filter_map(step).collect(),
         switches_per_request: study.switches_per_request.map(tidy),
@@ -176,7 +195,7 @@ fn tidy(figure: f64) -> f64 {
 fn rank(entries: &mut [Entry]) {
     let has_enough = |entry: &&mut Entry| entry.rounds.len() >= FEWEST_ROUNDS;
     let ranked: Vec<&mut Entry> = entries.iter_mut().filter(has_enough).collect();
-    let rounds: Vec<_> = ranked.iter().map(|entry| entry.rounds.clone()).collect();
+    let rounds: Vec<_> = ranked.iter().map(|entry| entry.scores().to_vec()).collect();
     for (entry, rank) in ranked.into_iter().zip(ranks(&rounds)) {
         entry.rank = Some(rank);
     }

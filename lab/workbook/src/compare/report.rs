@@ -69,6 +69,9 @@ pub struct Entry {
     pub requests_per_second: Option<f64>,
     /// The rate in each round.
     pub rounds: Vec<f64>,
+    /// What the rank goes by, in each round, where that is not the rate.
+    #[serde(default)]
+    pub rounds_per_cpu_second: Vec<f64>,
     pub requests_per_cpu_second: Option<f64>,
     pub p50_us: Option<f64>,
     pub p99_us: Option<f64>,
@@ -110,6 +113,14 @@ pub struct Step {
 }
 
 impl Entry {
+    /// The figures that its rank comes from.
+    pub fn scores(&self) -> &[f64] {
+        match self.rounds_per_cpu_second[..] {
+            [] => &self.rounds,
+            _ => &self.rounds_per_cpu_second,
+        }
+    }
+
     /// The slowest and the fastest round.
     pub fn range(&self) -> Option<(f64, f64)> {
         let rounds = || self.rounds.iter().copied();

@@ -3,10 +3,10 @@
 //! Each round has a process of its own, so that a lucky memory layout counts as noise.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use generator::{ConnectError, Errors, Load, Outcome, Pace, Request};
 use harness::client::Protocol;
-use harness::load::{ConnectError, Errors, Load, Outcome, Pace};
 use harness::observe::Thread;
 use harness::server::{Diagnosis, Server};
 use harness::trace::Tracer;
@@ -18,6 +18,7 @@ use super::units::count;
 use super::workload::Workload;
 
 const WARM_UP: Duration = Duration::from_millis(20);
+const LONGEST_WARM_UP: Duration = Duration::from_secs(2);
 const TRACED_RUN: Duration = Duration::from_millis(40);
 /// Reading about more threads than this, or tracing them, would take longer than all the rounds.
 const MOST_THREADS_TO_STUDY: usize = 2000;
@@ -65,6 +66,17 @@ pub struct Round {
 pub struct Run {
     pub outcome: Outcome,
     pub server_cpu: Duration,
+}
+
+impl Run {
+    pub fn requests_per_cpu_second(&self) -> f64 {
+        self.outcome.served as f64 / self.server_cpu.as_secs_f64().max(1e-9)
+    }
+
+    /// How many cores' worth of CPU the server used.
+    pub fn server_busy(&self) -> f64 {
+        self.server_cpu.div_duration_f64(self.outcome.elapsed)
+    }
 }
 
 /// What is too slow to find out in every round, and steady enough to need only one.
@@ -117,7 +129,7 @@ fn measure(
     let load = Load::connect(server.addr(), &traffic, cores.generator_threads(workload))?;
     let mut bench = Bench { server, load };
     let window = workload.window();
-    bench.run(WARM_UP.max(window / 8), Pace::FlatOut)?;
+    bench.warm_up(workload)?;
 
     let threads = observer.thread_count();
     let study = study && threads <= MOST_THREADS_TO_STUDY && workload.p99_target_us.is_none();
@@ -156,6 +168,21 @@ impl Bench<'_> {
             0 => Ok(Run { outcome, server_cpu }),
             _ => Err(Stop::Faulty(outcome.errors)),
         }
+    }
+
+    /// Lets buffers grow, the scheduler spread the threads, and a store get all its keys.
+    fn warm_up(&mut self, workload: &Workload) -> Result<(), Stop> {
+        let least = if workload.shares_cores { 3 * WARM_UP } else { WARM_UP };
+        let mut requests_to_go = match workload.traffic.timed.request {
+            Request::Store { keys, .. } => 4 * keys as u64,
+            _ => 0,
+        };
+        let began = Instant::now();
+        while began.elapsed() < least || (requests_to_go > 0 && began.elapsed() < LONGEST_WARM_UP) {
+            let served = self.run(least, Pace::FlatOut)?.outcome.served;
+            requests_to_go = requests_to_go.saturating_sub(served);
+        }
+        Ok(())
     }
 
     /// Tries each fixed rate, and makes the best that met the target stand for the round.

@@ -1,10 +1,10 @@
 //! One sentence for each workload: who won, and what in the figures explains it.
 
-use harness::load::rank::FEWEST_ROUNDS;
+use generator::rank::{FEWEST_ROUNDS, median};
 
 use super::report::{Entry, Report, Row};
-use super::units::{bytes, count, micros, rate, ratio};
-use super::workload::Workload;
+use super::units::{bytes, count, micros, percent, rate, ratio};
+use super::workload::{Axis, Workload};
 
 /// Figures closer than this explain nothing.
 const TELLING: f64 = 1.2;
@@ -22,7 +22,7 @@ pub fn sentence(report: &Report, section: &[Workload]) -> String {
 }
 
 fn speed(entry: &Entry) -> f64 {
-    entry.requests_per_second.unwrap_or(0.0)
+    median(entry.scores().iter().copied()).unwrap_or(0.0)
 }
 
 fn contest(rows: &[Row], workload: &Workload) -> String {
@@ -34,7 +34,7 @@ fn contest(rows: &[Row], workload: &Workload) -> String {
     else {
         return "No server completed this workload".into();
     };
-    let top = rate(speed(best.1));
+    let top = rate(measured.iter().filter_map(|row| row.1.requests_per_second).fold(0.0, f64::max));
     let winners = measured.iter().filter(|row| row.1.rank == Some(1));
     let winners: Vec<Row> = winners.copied().collect();
     let words = if measured.len() == 1 {
@@ -47,9 +47,14 @@ fn contest(rows: &[Row], workload: &Workload) -> String {
         let verb = if winners.len() == 1 { "wins" } else { "tie for first" };
         let losers = stalled(best.1, &measured, workload);
         let losers = losers.unwrap_or_else(|| slowest(best.1, last, workload));
-        format!("{} {verb}; {losers}", list(&winners))
+        let measure = match workload.ranked_per_cpu {
+            true => " per CPU second (the generator limits the rate)",
+            false => "",
+        };
+        format!("{} {verb}{measure}; {losers}", list(&winners))
     };
     let aside = match workload.traffic.idle {
+        0 if workload.ranked_per_cpu => None,
         0 => thrift(&winners),
         _ => memory(&measured, workload),
     };
@@ -79,18 +84,18 @@ fn slowest(winner: &Entry, (server, loser): Row, workload: &Workload) -> String 
         (0.0, None) => format!("{name} answers nothing in time"),
         (slow, Some(_)) => format!("{name} meets the target only up to {} a second", rate(slow)),
         (slow, None) => {
-            let why = cause(winner, loser).unwrap_or_default();
+            let why = cause(winner, loser, workload).unwrap_or_default();
             format!("{name} is {}x slower{why}", ratio(speed(winner) / slow))
         }
     }
 }
 
 /// A rate is the cores in use over the cost of a request. Says which of the two differs more.
-fn cause(winner: &Entry, loser: &Entry) -> Option<String> {
+fn cause(winner: &Entry, loser: &Entry, workload: &Workload) -> Option<String> {
     let (fast_cores, slow_cores) = (winner.server_cpu?, loser.server_cpu?);
     let fast_cost = 1e6 / winner.requests_per_cpu_second?;
     let slow_cost = 1e6 / loser.requests_per_cpu_second?;
-    if fast_cores / slow_cores > TELLING.max(slow_cost / fast_cost) {
+    if !workload.ranked_per_cpu && fast_cores / slow_cores > TELLING.max(slow_cost / fast_cost) {
         let (slow, fast) = (ratio(slow_cores), ratio(fast_cores));
         return Some(format!(", keeping {slow} cores busy against {fast}"));
     }
@@ -136,27 +141,38 @@ fn memory(rows: &[Row], workload: &Workload) -> Option<String> {
     })
 }
 
-/// Which server gains most along a sweep, and which least.
+/// Who does best at the far end of a sweep, and who worst: threads should raise a server's first
+/// rate, and connections should not lower its best.
 fn trend(report: &Report, points: &[Workload]) -> String {
     let [first, .., last] = points else {
         return "One point makes no curve".into();
     };
+    let (baseline, what) = match last.axis() {
+        Some(Axis::Threads) => (std::slice::from_ref(first), "first"),
+        _ => (points, "best"),
+    };
     let changes = report.servers.iter().filter_map(|server| {
         let at = |point| report.entry(server, point)?.requests_per_second;
-        Some((&server.short, at(last)? / at(first).filter(|&rate| rate > 0.0)?))
+        let base = baseline.iter().filter_map(at).reduce(f64::max).filter(|&rate| rate > 0.0)?;
+        Some((&server.short, at(last)? / base))
     });
     let mut changes: Vec<_> = changes.collect();
     changes.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (from, to) = (count(first.x().unwrap_or(0)), count(last.x().unwrap_or(0)));
-    let axis = first.axis().map_or("", |axis| axis.title());
-    let span = format!("From {from} to {to} {axis}, the rate is multiplied by");
-    match changes[..] {
-        [] => "No server completed the whole curve".into(),
-        [(name, change)] => format!("{span} {} for {name}", ratio(change)),
-        [(worst, least), .., (best, most)] => {
-            let (most, least) = (ratio(most), ratio(least));
-            format!("{span} {most} at best ({best}) and by {least} at worst ({worst})")
-        }
+    let (Some(&(worst, least)), Some(&(best, most))) = (changes.first(), changes.last()) else {
+        return "No server completed the whole curve".into();
+    };
+    let end =
+        format!("With {} {}", count(last.x().unwrap_or(0)), last.axis().map_or("", Axis::title));
+    match most > least * TELLING {
+        true => format!(
+            "{end}, {best} runs at {} of its {what} rate, and {worst} at {}",
+            percent(most),
+            percent(least)
+        ),
+        false => format!(
+            "{end}, each runs at about {} of its {what} rate",
+            percent((least + most) / 2.0)
+        ),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use harness::load::{Group, Request, Traffic};
+use generator::{Group, Request, Traffic};
 use serde::{Deserialize, Serialize};
 
 use super::knobs::Knobs;
@@ -53,6 +53,9 @@ pub struct Workload {
     pub round_seconds: f64,
     pub p99_target_us: Option<f64>,
     pub point: Option<Point>,
+    /// The generator was the limit, so the ranks go by requests per second of server CPU.
+    #[serde(default)]
+    pub ranked_per_cpu: bool,
 }
 
 /// A workload's place on a curve.
@@ -153,6 +156,7 @@ impl Kind {
             round_seconds: Duration::from_millis(millis).as_secs_f64(),
             p99_target_us: (self == Self::Latency).then_some(1000.0),
             point: None,
+            ranked_per_cpu: false,
         };
         let doublings = (0..).map(|power| 1 << power);
         let (axis, values) = match self {

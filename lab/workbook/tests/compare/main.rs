@@ -1,7 +1,7 @@
 //! `workbook compare`, `load` and `doctor`, and the generator beneath them.
 
 mod command;
-mod generator;
+mod faults;
 mod limits;
 mod load;
 mod page;

@@ -5,8 +5,8 @@ use std::net::{SocketAddr, TcpListener};
 use std::thread;
 use std::time::Duration;
 
+use generator::{Errors, Group, Load, Outcome, Pace, Request, Traffic};
 use harness::client::Protocol;
-use harness::load::{Errors, Group, Load, Outcome, Pace, Request, Traffic};
 
 use crate::{reactor, serve};
 

@@ -15,6 +15,7 @@ const BUDGET: usize = 8 << 20;
 /// A cycle of batches. It has an even length, and a client may begin at any even position.
 pub struct Script {
     requests: Vec<u8>,
+    /// Empty for echoes: one copy of a large message is kinder to the cache than two.
     replies: Vec<u8>,
     batches: Vec<(Range<usize>, Range<usize>)>,
     pub depth: usize,
@@ -41,7 +42,6 @@ impl Script {
     /// Each batch is a different window on the same noise.
     fn write_echoes(&mut self, length: usize) {
         self.requests = noise(length + VARIETY);
-        self.replies = self.requests.clone();
         let windows = (0..VARIETY).map(|shift| shift..shift + length);
         self.batches = windows.map(|window| (window.clone(), window)).collect();
     }
@@ -104,9 +104,10 @@ impl Script {
         }
     }
 
-    /// Where client `number` begins: far from its neighbours, so that they send different bytes.
+    /// Where client `number` begins. Steps of the golden ratio spread any number of clients evenly.
     pub fn start(&self, number: usize) -> usize {
-        2 * 7919 * number % self.batches.len()
+        let fraction = (number as f64 * 0.618_033_988_75).fract();
+        2 * (fraction * (self.batches.len() / 2) as f64) as usize
     }
 
     pub fn after(&self, position: usize) -> usize {
@@ -118,7 +119,8 @@ impl Script {
     }
 
     pub fn reply(&self, position: usize) -> &[u8] {
-        &self.replies[self.batches[position].1.clone()]
+        let replies = if self.replies.is_empty() { &self.requests } else { &self.replies };
+        &replies[self.batches[position].1.clone()]
     }
 }
 
