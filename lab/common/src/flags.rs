@@ -65,7 +65,8 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 
 /// Reads a time such as `250ms`, `1.5s`, `5m` or `0`.
 pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(text.trim())
+    // In capitals, `5M` would be five months.
+    humantime::parse_duration(&text.trim().to_lowercase())
 }
 
 /// Reads a number of threads.
@@ -81,7 +82,8 @@ pub fn cores() -> NonZeroUsize {
 
 fn memory_limit(text: &str) -> Result<usize, String> {
     match parse_size::Config::new().with_binary().parse_size(text.trim()) {
-        Ok(0) => Ok(usize::MAX),
+        Ok(0) if !text.contains('.') => Ok(usize::MAX),
+        Ok(0) => Err("that is less than a byte; add a unit, as in 0.5GiB".into()),
         Ok(bytes) => Ok(usize::try_from(bytes).unwrap_or(usize::MAX)),
         Err(error) => Err(format!("{error}; expected a size such as 64MiB or 1GiB")),
     }

@@ -87,7 +87,7 @@ fn raise_fd_limit() -> nix::Result<()> {
 /// up to eight heaps a core, each with its own leftovers, where a few are enough.
 fn return_freed_memory() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: `mallopt` takes no pointers, and no other thread has been started yet.
+    // SAFETY: `mallopt` takes no pointers, and locks the heap that it changes.
     unsafe {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 * 1024);
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 1024 * 1024);

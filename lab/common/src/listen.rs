@@ -18,8 +18,10 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     // Lets a restarted server bind while its old connections sit in TIME_WAIT. SO_REUSEPORT would
     // go further, and let a second server take half of the clients without a word.
     setsockopt(&fd, sockopt::ReuseAddr, &true)?;
-    // Accepted sockets inherit this, which saves a system call on each.
+    // Accepted sockets inherit these two, which saves system calls on each. Without the second,
+    // a byte sent as TCP's "urgent data" would go missing from the stream.
     setsockopt(&fd, sockopt::TcpNoDelay, &true)?;
+    setsockopt(&fd, sockopt::OobInline, &true)?;
     socket::bind(fd.as_raw_fd(), &SockaddrStorage::from(address))?;
     socket::listen(&fd, Backlog::MAXALLOWABLE)?;
     Ok(fd.into())

@@ -38,7 +38,7 @@ impl Batch<'_> {
             (b"client", [what, args @ ..]) => self.client(what, args)?,
             (b"config", [what, args @ ..]) => self.config(what, args)?,
             (b"hello", _) => self.hello(args)?,
-            (b"info", _) => self.info(),
+            (b"info", _) => self.info(args),
             // Any web page can make a browser POST to loopback, with commands in the body.
             (b"post" | b"host:", _) => return Ok(Next::Close),
             (

@@ -80,13 +80,19 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub fn info(&mut self) {
+    pub fn info(&mut self, names: &[Word]) {
         let clients = self.store.shared.connected_clients.load(Relaxed);
         let commands = self.store.shared.commands_processed.load(Relaxed) + self.executed;
-        self.reply.text(&format!(
-            "# Server\r\nredis_version:{REDIS_VERSION}\r\n\r\n\
-             # Clients\r\nconnected_clients:{clients}\r\n\r\n\
-             # Stats\r\ntotal_commands_processed:{commands}\r\n"
-        ));
+        let sections = [
+            ("Server", format!("redis_version:{REDIS_VERSION}")),
+            ("Clients", format!("connected_clients:{clients}")),
+            ("Stats", format!("total_commands_processed:{commands}")),
+        ];
+        let is_named =
+            |title: &str| names.iter().any(|name| name.eq_ignore_ascii_case(title.as_bytes()));
+        let all = names.is_empty() || ["all", "default", "everything"].into_iter().any(is_named);
+        let asked = sections.iter().filter(|(title, _)| all || is_named(title));
+        let text: Vec<_> = asked.map(|(title, line)| format!("# {title}\r\n{line}\r\n")).collect();
+        self.reply.text(&text.join("\r\n"));
     }
 }

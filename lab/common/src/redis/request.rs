@@ -110,6 +110,7 @@ impl<'a> Cursor<'a> {
     /// Reads `$3\r\nGET\r\n`.
     #[inline]
     fn word(&mut self) -> Result<&'a [u8], Stop> {
+        const UNTERMINATED: &str = "expected CRLF after a bulk string";
         if self.peek()? != b'$' {
             return Err(Stop::Invalid("expected '$'"));
         }
@@ -120,8 +121,12 @@ impl<'a> Cursor<'a> {
             return Err(Stop::Invalid("invalid bulk length: a request is at most 64 MiB"));
         }
         let word = self.input.get(self.at..end).ok_or(Stop::Incomplete)?;
+        // If the client ends its lines with CRLF, a bare LF means that its length was one too many.
+        if self.input.get(end) == Some(&b'\n') && self.input[self.at - 2] == b'\r' {
+            return Err(Stop::Invalid(UNTERMINATED));
+        }
         self.at = end;
-        self.line_end("expected CRLF after a bulk string")?;
+        self.line_end(UNTERMINATED)?;
         Ok(word)
     }
 
@@ -162,8 +167,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// For matching a name in any case. Each that we know is shorter than `scratch`,
-/// so one that is cut short matches none.
+/// The first 16 bytes of `name`, in lower case. No command's name is as long as that.
 #[inline]
 pub fn lowercase<'s>(name: &[u8], scratch: &'s mut [u8; 16]) -> &'s [u8] {
     for (lower, byte) in scratch.iter_mut().zip(name) {

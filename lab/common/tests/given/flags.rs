@@ -15,7 +15,8 @@ fn addresses_are_read_as_people_type_them_and_default_to_loopback() {
 
 #[test]
 fn a_time_needs_a_unit_unless_it_is_zero() {
-    for (text, millis) in [("0", 0), ("250ms", 250), ("1.5s", 1500), ("2 s", 2000), ("5m", 300_000)]
+    for (text, millis) in
+        [("0", 0), ("250ms", 250), ("1.5s", 1500), ("2 s", 2000), ("5m", 300_000), ("5M", 300_000)]
     {
         assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
     }

@@ -47,6 +47,7 @@ fn commands_get_their_replies() {
         ("\n \r\n*0\r\n*-1\r\n*1\n$4\nPING\n", "+PONG\r\n"),
         ("DEBUG SLEEP 0\nDEBUG SPIN 1\nPING\n", "+OK\r\n+OK\r\n+PONG\r\n"),
         ("CONFIG GET save\n", "*2\r\n$4\r\nsave\r\n$0\r\n\r\n"),
+        ("INFO clients\nINFO nope\n", "$32\r\n# Clients\r\nconnected_clients:1\r\n\r\n$0\r\n\r\n"),
         ("QUIT\nPING\n", "+OK\r\n<close>"),
         ("POST / HTTP/1.1\r\n\r\nSET k v\r\n", "<close>"),
     ] {
@@ -93,6 +94,7 @@ fn a_protocol_error_follows_the_earlier_replies_and_closes() {
         "*1\r\n+a\r\n",
         "*1\r\n$-1\r\n",
         "*1\r\n$1\r\nab",
+        "*1\r\n$3\r\nab\r\n",
         "*1\r\n$67108864\r\n",
         "*1\r\n$9999999999999999999",
         "ECHO \"a\n",
