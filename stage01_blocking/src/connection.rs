@@ -30,7 +30,7 @@ pub fn converse<P: Protocol>(stream: &TcpStream, mut session: Session<P>) -> io:
             }
             Pause::OutputFull => write_all(stream, &mut output)?,
             Pause::Job(job) => {
-                write_until_readable(stream, &mut output)?;
+                write_some(stream, &mut output)?;
                 // Blocking here holds up this client and no other.
                 match job.run() {
                     Some(reply) => output.extend(&reply),
@@ -60,29 +60,33 @@ fn write_all(mut stream: &TcpStream, output: &mut Buffer) -> io::Result<()> {
     Ok(())
 }
 
+/// Sends what the kernel has room for just now, and does not wait.
+fn write_some(stream: &TcpStream, output: &mut Buffer) -> io::Result<()> {
+    if !output.is_empty() {
+        match send(stream.as_raw_fd(), output, MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL) {
+            Err(Errno::EAGAIN) => {}
+            sent => output.consume(sent?),
+        }
+    }
+    output.shrink();
+    Ok(())
+}
+
 /// Like `write_all`, but returns early if the socket is full and the client has more to say.
 ///
 /// Some clients write a whole pipeline before they read. If we blocked in `write` too, neither
 /// side would move again. A blocking call waits for one thing, and here we need either of two:
 /// that is what `poll` is for, and stage 2 builds a whole server on it.
 fn write_until_readable(stream: &TcpStream, output: &mut Buffer) -> io::Result<()> {
+    write_some(stream, output)?;
     while !output.is_empty() {
-        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
-        match send(stream.as_raw_fd(), output, flags) {
-            Ok(count) => output.consume(count),
-            Err(Errno::EAGAIN) => {
-                let mut either =
-                    [PollFd::new(stream.as_fd(), PollFlags::POLLIN | PollFlags::POLLOUT)];
-                match poll(&mut either, PollTimeout::NONE) {
-                    Ok(_) if either[0].revents() == Some(PollFlags::POLLIN) => break,
-                    Ok(_) | Err(Errno::EINTR) => {}
-                    Err(errno) => return Err(errno.into()),
-                }
-            }
+        let mut either = [PollFd::new(stream.as_fd(), PollFlags::POLLIN | PollFlags::POLLOUT)];
+        match poll(&mut either, PollTimeout::NONE) {
+            Ok(_) if either[0].revents() == Some(PollFlags::POLLIN) => break,
+            Ok(_) | Err(Errno::EINTR) => write_some(stream, output)?,
             Err(errno) => return Err(errno.into()),
         }
     }
-    output.shrink();
     Ok(())
 }
 

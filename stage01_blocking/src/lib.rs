@@ -7,15 +7,18 @@
 mod connection;
 
 use std::ffi::OsString;
-use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::process::ExitCode;
-use std::thread;
+use std::sync::Once;
 use std::time::Duration;
+use std::{hint, io, thread};
 
 use common::{Model, Protocol, Session};
 
 use crate::connection::converse;
+
+/// A client is turned away unless this much memory is left for those we have.
+const MEMORY_MARGIN: usize = 16 * 1024 * 1024;
 
 /// Stage 1: a thread per connection
 #[derive(clap::Args)]
@@ -36,12 +39,13 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
 }
 
 fn accept_clients<P: Protocol>(listener: &TcpListener, protocol: &P) -> ! {
+    let warning = Once::new();
     loop {
         match listener.accept() {
             Ok((stream, _)) => {
                 // Out of threads, we turn this one client away and keep all the others.
                 if let Err(error) = spawn_client(stream, protocol) {
-                    log::debug!("refused a client: {error}");
+                    warning.call_once(|| log::warn!("refusing clients: {error}"));
                 }
             }
             // Probably out of fds. The client stays queued, so trying again at once would spin.
@@ -54,6 +58,8 @@ fn accept_clients<P: Protocol>(listener: &TcpListener, protocol: &P) -> ! {
 }
 
 fn spawn_client<P: Protocol>(stream: TcpStream, protocol: &P) -> io::Result<()> {
+    // A failed allocation ends the whole process, so a new stack must not take the last memory.
+    hint::black_box(&mut Vec::<u8>::new()).try_reserve(MEMORY_MARGIN)?;
     let session = Session::open(protocol)?;
     let id = session.id();
     // `thread::spawn` panics when the system has no thread to give. A builder returns the error.
