@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 use std::{io, mem};
 
 use common::flags::Timeouts;
@@ -16,6 +17,9 @@ use crate::handler::{Action, Handler};
 use crate::jobs::{Outcome, Ticket};
 use crate::pool::Pool;
 use crate::token::Token;
+
+/// A timer that fires this late shows that the server itself was held up.
+const STALL: Duration = Duration::from_millis(100);
 
 thread_local! {
     /// Every read lands here first. A thread reads one socket at a time, so one buffer will do.
@@ -148,6 +152,9 @@ impl<P: Protocol> Handler for Client<P> {
         }
         // Do not blame the client if it is we who are late.
         if self.connection.is_behind() {
+            if self.request_deadline().after(STALL) <= Moment::now() {
+                self.connection.restart_request_clock();
+            }
             return self.on_readable(dispatcher, token);
         }
         self.expire()

@@ -162,6 +162,10 @@ impl<P: Protocol> Connection<P> {
 
     /// Counts the bytes that the kernel has been sending for us as a heartbeat too.
     pub fn refresh_heartbeat(&mut self) -> io::Result<()> {
+        // If it has sent all that we gave it and we have more, the silence is of our making.
+        if self.wants_write() && tcp_info::all_delivered(&self.stream)? {
+            self.heartbeat = Moment::now();
+        }
         self.heartbeat = self.heartbeat.max(tcp_info::last_sent(&self.stream)?);
         Ok(())
     }
@@ -169,6 +173,11 @@ impl<P: Protocol> Connection<P> {
     /// Since when the client has kept us waiting for the rest of a request, if it has.
     pub fn request_started(&self) -> Option<Moment> {
         self.request_started
+    }
+
+    /// Gives the request that is under way its full time again.
+    pub fn restart_request_clock(&mut self) {
+        self.request_started = None;
     }
 
     /// Whether there is input that we would answer, and have not got round to reading.

@@ -11,7 +11,7 @@ use crate::token::Token;
 /// What a callback wants next. The dispatcher carries it out, so a handler never closes itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Go on as before.
+    /// Leave the fd as it is. If it has had its one shot, that means disarmed.
     Keep,
     /// Watch the fd for this from now on.
     Watch(Interest),

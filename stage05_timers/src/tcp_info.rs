@@ -24,6 +24,12 @@ pub fn last_sent(stream: &TcpStream) -> io::Result<Moment> {
     Ok(Moment::now().after(TICK).before(ago))
 }
 
+/// Whether the client's kernel has acknowledged everything that we wrote to `stream`.
+pub fn all_delivered(stream: &TcpStream) -> io::Result<bool> {
+    let info = query(stream)?;
+    Ok(info.tcpi_notsent_bytes == 0 && info.tcpi_unacked == 0)
+}
+
 fn query(stream: &TcpStream) -> io::Result<libc::tcp_info> {
     let mut info = MaybeUninit::<libc::tcp_info>::zeroed();
     let mut size = size_of_val(&info) as libc::socklen_t;

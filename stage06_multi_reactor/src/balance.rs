@@ -7,8 +7,10 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Balance {
     /// Each loop in turn
+    #[value(alias = "round_robin")]
     RoundRobin,
     /// The loop that holds the fewest
+    #[value(alias = "least_connections")]
     LeastConnections,
 }
 

@@ -22,6 +22,9 @@ use crate::token::Token;
 /// No event says that a reply has been delivered, so a client that is winding down looks this often.
 const DELIVERY_CHECK: Duration = Duration::from_millis(10);
 
+/// A timer that fires this late shows that the server itself was held up.
+const STALL: Duration = Duration::from_millis(100);
+
 thread_local! {
     /// Every read lands here first. A thread reads one socket at a time, so one buffer will do.
     static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_SIZE]);
@@ -128,7 +131,10 @@ impl<P: Protocol> Client<P> {
 
 impl<P: Protocol> Handler for Client<P> {
     fn on_readable(&mut self, dispatcher: &mut Dispatcher, token: Token) -> io::Result<Action> {
-        SCRATCH.with_borrow_mut(|scratch| self.connection.read(scratch))?;
+        // The event may be from before `read_last`, earlier in this batch.
+        if self.connection.wants_read() {
+            SCRATCH.with_borrow_mut(|scratch| self.connection.read(scratch))?;
+        }
         self.respond(dispatcher, token)
     }
 
@@ -153,6 +159,9 @@ impl<P: Protocol> Handler for Client<P> {
         }
         // Do not blame the client if it is we who are late.
         if self.connection.is_behind() {
+            if self.request_deadline().after(STALL) <= Moment::now() {
+                self.connection.restart_request_clock();
+            }
             return self.on_readable(dispatcher, token);
         }
         self.expire()
@@ -164,6 +173,7 @@ impl<P: Protocol> Handler for Client<P> {
 
     fn on_wind_down(&mut self, _: &mut Dispatcher, _: Token) -> io::Result<Action> {
         self.winding_down = true;
+        self.connection.read_last();
         self.next_action()
     }
 }

@@ -7,6 +7,7 @@ use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use common::{Buffer, Job, Notice, Pause, Protocol, Session};
+use nix::sys::socket::{getsockopt, sockopt};
 
 use crate::clock::Moment;
 use crate::tcp_info;
@@ -162,6 +163,10 @@ impl<P: Protocol> Connection<P> {
 
     /// Counts the bytes that the kernel has been sending for us as a heartbeat too.
     pub fn refresh_heartbeat(&mut self) -> io::Result<()> {
+        // If it has sent all that we gave it and we have more, the silence is of our making.
+        if self.wants_write() && tcp_info::all_delivered(&self.stream)? {
+            self.heartbeat = Moment::now();
+        }
         self.heartbeat = self.heartbeat.max(tcp_info::last_sent(&self.stream)?);
         Ok(())
     }
@@ -169,6 +174,11 @@ impl<P: Protocol> Connection<P> {
     /// Since when the client has kept us waiting for the rest of a request, if it has.
     pub fn request_started(&self) -> Option<Moment> {
         self.request_started
+    }
+
+    /// Gives the request that is under way its full time again.
+    pub fn restart_request_clock(&mut self) {
+        self.request_started = None;
     }
 
     /// Whether there is input that we would answer, and have not got round to reading.
@@ -182,15 +192,37 @@ impl<P: Protocol> Connection<P> {
         self.close();
     }
 
-    /// For a server that is stopping: ends the conversation as soon as every request that has
-    /// arrived is answered. Returns whether the socket can close now with no reply lost.
+    /// For a server that is stopping: takes in the requests that have arrived. They are the last.
+    pub fn read_last(&mut self) {
+        let mut last = Vec::new();
+        // A client that never stops must not keep us here, and the kernel held no more than this.
+        let limit = getsockopt(&self.stream, sockopt::RcvBuf).unwrap_or(0);
+        // This ends with EAGAIN, which is expected, or with an error that the next write will meet.
+        let _ = (&self.stream).take(limit as u64).read_to_end(&mut last);
+        if !last.is_empty() && !self.is_ending() {
+            self.input.extend(&last);
+            if self.phase == Phase::Listening {
+                self.phase = Phase::Backlogged;
+            }
+        }
+    }
+
+    /// After `read_last`: ends the conversation as soon as every request is answered. Returns
+    /// whether the socket can close now with no reply lost.
     pub fn wind_down(&mut self) -> io::Result<bool> {
-        if self.phase == Phase::Listening && self.wants_read() && !self.is_behind() {
+        if self.phase == Phase::Listening {
             self.close();
         }
-        let all_written =
-            matches!(self.phase, Phase::Closing | Phase::Draining) && self.output.is_empty();
-        Ok(all_written && tcp_info::all_delivered(&self.stream)?)
+        if !self.is_ending() || !self.output.is_empty() || !tcp_info::all_delivered(&self.stream)? {
+            return Ok(false);
+        }
+        // If late requests are unread, the close is a reset. This puts an EOF ahead of it.
+        let _ = self.stream.shutdown(Shutdown::Write);
+        Ok(true)
+    }
+
+    fn is_ending(&self) -> bool {
+        matches!(self.phase, Phase::Closing | Phase::Draining)
     }
 
     /// More bytes of the same request do not restart the clock, so dripping gains nothing. While

@@ -60,7 +60,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use common::flags::{self, Timeouts};
-use common::{Model, Notice, Protocol};
+use common::{Model, Notice, Protocol, catch_panic};
 use nix::poll::PollTimeout;
 
 pub use crate::acceptor::Acceptor;
@@ -143,7 +143,7 @@ fn hand_off<P: Protocol>(
     // the acceptor's thread, while the loops sat idle.
     Acceptor::new(listener, move |stream, _| {
         let (number, seat) = balancer.choose();
-        let (protocol, settings) = (protocol.clone(), settings.clone());
+        let (protocol, settings) = (catch_panic(|| protocol.clone())?, settings.clone());
         loops[number].post(move |dispatcher| {
             if let Err(error) = Client::start(stream, &protocol, settings, seat, dispatcher) {
                 log::debug!("dropped a new client: {error}");

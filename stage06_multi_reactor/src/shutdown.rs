@@ -45,7 +45,8 @@ pub fn finish(mut loops: LoopPool, signals: &Signals, grace: Duration) -> io::Re
     loops.wind_down();
     // `join` takes no timeout and hears no signal, so we look every few milliseconds instead.
     while !loops.is_finished() {
-        if started.elapsed() >= grace || signals.wait(PollTimeout::from(5_u8))? {
+        let out_of_patience = signals.wait(PollTimeout::from(5_u8))? || started.elapsed() >= grace;
+        if out_of_patience && !loops.is_finished() {
             log::warn!("stopping with connections still open");
             loops.abandon();
             break;

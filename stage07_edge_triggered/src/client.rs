@@ -23,6 +23,9 @@ const ROUNDS_PER_TURN: usize = 2;
 /// No event says that a reply has been delivered, so a client that is winding down looks this often.
 const DELIVERY_CHECK: Duration = Duration::from_millis(10);
 
+/// A timer that fires this late shows that the server itself was held up.
+const STALL: Duration = Duration::from_millis(100);
+
 /// What each client is served with.
 #[derive(Clone)]
 pub struct Settings {
@@ -120,14 +123,23 @@ impl<P: Protocol> Client<P> {
         let own = self.unfinished.as_deref_mut().unwrap_or(&mut nothing);
         // Do not blame the client if it is we who are late.
         if own.ticket.is_some() || self.connection.is_behind(&own.buffers.output) {
+            own.request_deadline.take_if(|deadline| deadline.after(STALL) <= now);
             return Ok(Some(now.after(idle)));
         }
         if own.request_deadline.take_if(|deadline| *deadline <= now).is_some() {
             self.connection.close_with(Notice::RequestTimedOut, &mut own.buffers.output);
             return Ok(Some(now.after(idle)));
         }
-        let deadline = self.connection.heartbeat()?.after(idle);
+        let deadline = self.connection.heartbeat(&own.buffers.output)?.after(idle);
         Ok((deadline > Moment::now()).then_some(deadline))
+    }
+
+    /// For a server that is stopping: takes in the last requests that will be answered.
+    pub fn read_last(&mut self) {
+        let last = self.connection.read_last();
+        if !last.is_empty() {
+            self.unfinished.get_or_insert_default().buffers.input.extend(&last);
+        }
     }
 
     /// Reads once, responds and writes once.

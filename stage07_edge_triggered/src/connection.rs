@@ -8,6 +8,7 @@ use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use common::{Buffer, Job, Notice, Pause, Protocol, Session};
+use nix::sys::socket::{getsockopt, sockopt};
 
 use crate::buffers::READ_SIZE;
 use crate::clock::Moment;
@@ -170,14 +171,21 @@ impl<P: Protocol> Connection<P> {
 
     /// When a byte last moved. The kernel notes that anyway, so a request costs us no look at the
     /// clock. What we discard does not count, or a client could stay for ever by never stopping.
-    pub fn heartbeat(&self) -> io::Result<Moment> {
+    pub fn heartbeat(&self, output: &Buffer) -> io::Result<Moment> {
+        // If it has sent all that we gave it and we have more, the silence is of our making.
+        let has_more = !output.is_empty() || self.phase == Phase::Backlogged;
+        if has_more && tcp_info::all_delivered(&self.stream)? {
+            return Ok(Moment::now());
+        }
         let (sent, received) = tcp_info::last_sent_and_received(&self.stream)?;
         Ok(if self.is_ending() { sent } else { sent.max(received) })
     }
 
     /// Looks for input that we would answer, whose event we have not got round to.
     pub fn is_behind(&mut self, output: &Buffer) -> bool {
-        let is_behind = self.is_listening(output) && self.stream.peek(&mut [0]).is_ok();
+        let is_behind = self.phase == Phase::Listening
+            && self.wants_read(output)
+            && self.stream.peek(&mut [0]).is_ok();
         if is_behind {
             self.incoming = Incoming::BytesAndMore;
         }
@@ -190,17 +198,31 @@ impl<P: Protocol> Connection<P> {
         self.phase = Phase::Closing;
     }
 
-    /// For a server that is stopping: ends the conversation as soon as every request that has
-    /// arrived is answered. Returns whether the socket can close now with no reply lost.
-    pub fn wind_down(&mut self, output: &Buffer) -> io::Result<bool> {
-        if self.is_listening(output) && !self.is_behind(output) {
-            self.phase = Phase::Closing;
+    /// For a server that is stopping: returns the requests that have arrived. They are the last.
+    pub fn read_last(&mut self) -> Vec<u8> {
+        let mut last = Vec::new();
+        // A client that never stops must not keep us here, and the kernel held no more than this.
+        let limit = getsockopt(&self.stream, sockopt::RcvBuf).unwrap_or(0);
+        // This ends with EAGAIN, which is expected, or with an error that the next write will meet.
+        let _ = (&self.stream).take(limit as u64).read_to_end(&mut last);
+        if self.phase == Phase::Listening {
+            self.phase = Phase::Backlogged;
         }
-        Ok(self.is_ending() && output.is_empty() && tcp_info::all_delivered(&self.stream)?)
+        last
     }
 
-    fn is_listening(&self, output: &Buffer) -> bool {
-        self.phase == Phase::Listening && self.wants_read(output)
+    /// After `read_last`: ends the conversation as soon as every request is answered. Returns
+    /// whether the socket can close now with no reply lost.
+    pub fn wind_down(&mut self, output: &Buffer) -> io::Result<bool> {
+        if self.phase == Phase::Listening {
+            self.phase = Phase::Closing;
+        }
+        if !self.is_ending() || !output.is_empty() || !tcp_info::all_delivered(&self.stream)? {
+            return Ok(false);
+        }
+        // If late requests are unread, the close is a reset. This puts an EOF ahead of it.
+        let _ = self.stream.shutdown(Shutdown::Write);
+        Ok(true)
     }
 
     fn is_ending(&self) -> bool {

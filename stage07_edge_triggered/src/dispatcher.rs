@@ -218,6 +218,9 @@ impl<P: Protocol> Dispatcher<P> {
         }
         self.shared.winding_down = true;
         for token in self.clients.tokens() {
+            if let Some(client) = self.clients.get_mut(token) {
+                client.read_last();
+            }
             self.enqueue(token);
         }
         Ok(())

@@ -42,5 +42,8 @@ impl LoopPool {
     }
 
     /// Leaves the loops that are still running to end with the process.
-    pub fn abandon(self) {}
+    pub fn abandon(self) {
+        // Dropping a thread's handle detaches it.
+        drop(self.threads);
+    }
 }

@@ -1,4 +1,4 @@
-//! Every handler's next deadline, soonest first.
+//! Deadlines, soonest first.
 //!
 //! `std`'s `BinaryHeap` cannot remove from the middle, and nearly every timer is cancelled or moved
 //! before it fires. So this heap also records where each token's timer is.

@@ -19,6 +19,7 @@ mod redis;
 mod report;
 mod runner;
 mod scene;
+mod stalls;
 mod stopping;
 mod subject;
 mod timing;
@@ -48,6 +49,7 @@ const TOPICS: &[&[Check]] = &[
     process::CHECKS,
     idle_timeout::CHECKS,
     deadlines::CHECKS,
+    stalls::CHECKS,
     stopping::CHECKS,
 ];
 

@@ -32,6 +32,16 @@ pub const CHECKS: &[Check] = &[
         run: stop_answers_requests,
     },
     Check {
+        name: "stop_takes_no_more",
+        claim: "does not take on requests that come after the signal",
+        stages: 6..=7,
+        needs: Needs::Jobs,
+        cause: "A connection goes on reading while it winds down, so a busy client never leaves, \
+                and is cut off when the grace runs out.",
+        chapter: 6,
+        run: stop_takes_no_more,
+    },
+    Check {
         name: "stop_within_grace",
         claim: "exits when --grace runs out, whatever its clients do",
         stages: 6..=7,
@@ -87,6 +97,19 @@ fn stop_answers_requests(scene: &Scene) -> Outcome {
         client.expect_eof()?;
         client.close();
     }
+    expect_success(scene, &server, Duration::ZERO)
+}
+
+fn stop_takes_no_more(scene: &Scene) -> Outcome {
+    let server = scene.start_on_one_loop("--grace 60s")?;
+    let mut working = scene.begin_job(&server, "B", "0.4")?;
+    let mut idle = scene.regular(&server)?;
+    scene.signal(&server, Signal::SIGTERM);
+    idle.expect_closed()?;
+    server.settle();
+    working.send(PING)?;
+    working.expect(b"+OK\r\n")?;
+    working.expect_closed()?;
     expect_success(scene, &server, Duration::ZERO)
 }
 
