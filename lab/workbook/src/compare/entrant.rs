@@ -52,7 +52,7 @@ impl Entrant {
                 let balanced = ["--balance".into(), "least-connections".into()];
                 let mut balanced = Self::one_stage(stage, &balanced)?;
                 balanced.identity.name = "6 least-conn".into();
-                balanced.identity.short = "stage 6 with least-connections".into();
+                balanced.identity.short = "least-connections".into();
                 balanced.only = Some(Kind::Mixed);
                 all.push(balanced);
             }

@@ -19,8 +19,8 @@ use crate::Misuse;
 use crate::machine::{Ceiling, Machine};
 use crate::with::With;
 
-/// For each server on each workload. Ten servers on three workloads stay within a minute.
-const TIME_PER_SERVER: Duration = Duration::from_millis(1900);
+/// For each server on each workload of the default run, so that ten servers take under a minute.
+const TIME_PER_SERVER: Duration = Duration::from_millis(2000);
 /// The share of the CPU that other programs may take before the report says so.
 const TOLERABLE_NOISE: f64 = 0.15;
 
@@ -93,10 +93,11 @@ impl Plan {
             notes.extend(scale_down(&workload.name, &mut workload.traffic, &ceiling)?);
         }
         workloads.dedup_by(|a, b| a.section() == b.section() && a.x() == b.x());
-        let is_timing_ours = self.choices.rounds.is_none() && self.choices.duration.is_none();
+        let Choices { rounds, duration, workload, full, .. } = &self.choices;
+        let is_default = rounds.is_none() && duration.is_none() && workload.is_empty() && !full;
         Ok(Schedule {
             entrants: self.choices.entrants().map_err(misuse)?,
-            time_per_server: is_timing_ours.then_some(TIME_PER_SERVER),
+            time_per_server: is_default.then_some(TIME_PER_SERVER),
             machine,
             cores,
             workloads,

@@ -128,9 +128,9 @@ impl Kind {
     /// differences are large, there are fewer.
     fn timing(self) -> (usize, u64) {
         match self {
-            Self::Busy => (9, 150),
-            Self::One | Self::Pipelined | Self::Bulk | Self::Churn => (7, 120),
-            Self::Cpu | Self::Mixed => (5, 120),
+            Self::Busy => (9, 120),
+            Self::One | Self::Bulk | Self::Churn => (7, 120),
+            Self::Pipelined | Self::Cpu | Self::Mixed => (5, 120),
             Self::Idle => (3, 150),
             Self::Blocking => (5, 100),
             Self::Latency => (3, 60),
