@@ -150,8 +150,13 @@ impl Dialer {
             let mut expected = self.greetings.reply(position);
             while !expected.is_empty() {
                 let mut buffer = [0; 2 * GREETING_BYTES];
-                let rest = expected.strip_prefix(receive(&socket, &mut buffer)?);
-                expected = rest.ok_or(Trouble::Fault(Fault::Wrong))?;
+                let bytes = receive(&socket, &mut buffer)?;
+                expected = match expected.strip_prefix(bytes) {
+                    Some(rest) => rest,
+                    // In the redis protocol, a server that is full says so before it hangs up.
+                    None if bytes.starts_with(b"-ERR") => return Err(Trouble::Fault(Fault::Lost)),
+                    None => return Err(Trouble::Fault(Fault::Wrong)),
+                };
             }
             self.held += 1;
             sockets.push(socket);

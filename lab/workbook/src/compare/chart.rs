@@ -73,6 +73,7 @@ struct Text {
     class: &'static str,
     colour: Option<usize>,
     text: String,
+    is_squeezed: bool,
 }
 
 /// A stretch of the picture.
@@ -97,7 +98,7 @@ impl Drawing {
         for (row, bar) in bars.iter().enumerate() {
             let y = TOP + ROW * (row as f64 + 0.5);
             let class = if bar.is_best { "end best" } else { "end" };
-            drawing.text(BARS.0 - 6.0, y, class, None, shorten(&bar.label));
+            drawing.label(BARS.0 - 6.0, y, class, None, &bar.label);
             let mut from = 0.0;
             for part in &bar.parts {
                 let width = (x(from + part) - x(from) - 1.0).round().max(1.0);
@@ -152,13 +153,20 @@ impl Drawing {
             let y = end.1.min(lowest).max(free_from);
             free_from = y + LINE_HEIGHT;
             self.stroke("leader", Some(curve.colour), vec![end, (ACROSS.1 + 14.0, y)]);
-            self.text(ACROSS.1 + 17.0, y, "", Some(curve.colour), shorten(&curve.label));
+            self.label(ACROSS.1 + 17.0, y, "", Some(curve.colour), &curve.label);
         }
         self.height = self.height.max(free_from);
     }
 
     fn text(&mut self, x: f64, y: f64, class: &'static str, colour: Option<usize>, text: String) {
-        self.texts.push(Text { x, y, class, colour, text });
+        self.texts.push(Text { x, y, class, colour, text, is_squeezed: false });
+    }
+
+    /// A server's name. One with wide letters is squeezed into the room that there is.
+    fn label(&mut self, x: f64, y: f64, class: &'static str, colour: Option<usize>, name: &str) {
+        let text = shorten(name);
+        let is_squeezed = console::measure_text_width(&text) >= LONGEST_LABEL;
+        self.texts.push(Text { x, y, class, colour, text, is_squeezed });
     }
 
     fn stroke(&mut self, class: &'static str, colour: Option<usize>, points: Vec<(f64, f64)>) {

@@ -90,18 +90,16 @@ fn rate_bar(entry: &Entry, bar: &mut Bar) {
     plain(|entry| entry.requests_per_second, rate)(entry, bar);
     bar.text += &marks(entry);
     bar.whisker = entry.range();
-    bar.is_best = entry.rank == Some(1);
+    bar.is_best = entry.rank == Some(1) && entry.rounds_per_cpu_second.is_empty();
 }
 
 /// The threads that are not listed, however many, are the last piece.
 fn thread_bar(entry: &Entry, bar: &mut Bar) {
     let total = entry.server_cpu.unwrap_or(0.0);
     bar.parts = entry.thread_cpu.iter().map(|thread| thread.cpu).collect();
-    if entry.threads > Some(bar.parts.len() as u64) {
-        bar.parts.push(total - bar.parts.iter().sum::<f64>());
-    }
+    bar.parts.push(total - bar.parts.iter().sum::<f64>());
     bar.parts.retain(|&cpu| cpu >= 0.01);
-    bar.text = ratio(bar.parts.iter().sum());
+    bar.text = ratio(total);
 }
 
 fn sweep(report: &Report, points: &[Workload], figure: fn(&Entry) -> Option<f64>) -> Vec<Curve> {

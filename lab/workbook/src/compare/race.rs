@@ -10,6 +10,7 @@ use super::cores::Cores;
 use super::entrant::Entrant;
 use super::report::{Entry, Status, Step};
 use super::round::{self, Round, Stop};
+use super::units::tidy;
 use super::workload::{Axis, Workload};
 
 /// A side that ran for this share of the time had nothing more to give.
@@ -185,11 +186,6 @@ fn sum_up(mut rounds: Vec<Round>) -> Entry {
         thread_cpu: study.thread_cpu,
         ..Entry::default()
     }
-}
-
-/// Keeps the JSON readable.
-fn tidy(figure: f64) -> f64 {
-    (figure * 1000.0).round() / 1000.0
 }
 
 fn rank(entries: &mut [Entry]) {

@@ -14,7 +14,7 @@ use harness::trace::Tracer;
 use super::cores::Cores;
 use super::entrant::Entrant;
 use super::report::{Step, ThreadCpu};
-use super::units::count;
+use super::units::{count, tidy};
 use super::workload::Workload;
 
 const WARM_UP: Duration = Duration::from_millis(20);
@@ -22,9 +22,10 @@ const LONGEST_WARM_UP: Duration = Duration::from_secs(2);
 const TRACED_RUN: Duration = Duration::from_millis(40);
 /// Reading about more threads than this, or tracing them, would take longer than all the rounds.
 const MOST_THREADS_TO_STUDY: usize = 2000;
-const BUSIEST_THREADS: usize = 8;
-/// The fixed rates that are tried, as fractions of the rate flat out.
-const LADDER: [f64; 9] = [0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0];
+/// A thread that used less of a core than this is not listed.
+const LEAST_CPU: f64 = 0.01;
+/// The fixed rates that are tried, as fractions of the rate flat out. The last shows overload.
+const LADDER: [f64; 9] = [0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2];
 
 /// Why a round has no figures.
 pub enum Stop {
@@ -219,10 +220,11 @@ impl Bench<'_> {
             study.switches_per_request = per_request(switches.sum(), &run.outcome);
             threads.sort_by_key(|thread| std::cmp::Reverse(thread.cpu_time));
             let share = |thread: Thread| ThreadCpu {
-                cpu: thread.cpu_time.div_duration_f64(run.outcome.elapsed),
+                cpu: tidy(thread.cpu_time.div_duration_f64(run.outcome.elapsed)),
                 name: thread.name,
             };
-            study.thread_cpu = threads.into_iter().take(BUSIEST_THREADS).map(share).collect();
+            let shares = threads.into_iter().map(share);
+            study.thread_cpu = shares.filter(|thread| thread.cpu >= LEAST_CPU).collect();
         }
         match Tracer::counting(self.server.pid()) {
             Ok(tracer) => {

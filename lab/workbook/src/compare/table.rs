@@ -55,7 +55,7 @@ pub const GLOSSARY: &str = "#: rank, shared in a tie. spread: fastest round less
 /// Explains the [`marks`] that the report has.
 pub fn legend(report: &Report) -> String {
     let used: String = report.results.iter().map(marks).collect();
-    let all = [('*', "* fastest, or tied with it. "), ('+', "+ the generator was the limit. ")];
+    let all = [('*', "* first, or tied for first. "), ('+', "+ the generator was the limit. ")];
     all.iter().filter(|(mark, _)| used.contains(*mark)).map(|(_, words)| *words).collect()
 }
 

@@ -11,9 +11,12 @@ use super::workload::{Kind, Workload};
 const WIDTH: usize = 100;
 const WIDEST_LABEL: u16 = 16;
 
-/// The default workloads side by side, if the report has them.
+/// The default workloads side by side, if the report has them and they are still what their names say.
 pub fn overview(report: &Report) -> Option<String> {
-    let find = |kind: Kind| report.workloads.iter().find(|w| w.name == kind.name());
+    let find = |kind: Kind| {
+        let workload = report.workloads.iter().find(|workload| workload.name == kind.name())?;
+        (kind == Kind::Idle || workload.traffic.idle == 0).then_some(workload)
+    };
     let workloads: Vec<&Workload> = Kind::DEFAULT.into_iter().map(find).collect::<Option<_>>()?;
     let tables = workloads.iter().map(|workload| {
         let is_idle = workload.name == Kind::Idle.name();

@@ -47,6 +47,11 @@ pub fn percent(fraction: f64) -> String {
     format!("{:.0}%", 100.0 * fraction)
 }
 
+/// Keeps the JSON readable.
+pub fn tidy(figure: f64) -> f64 {
+    (figure * 1000.0).round() / 1000.0
+}
+
 fn scaled(value: f64, units: &[&str]) -> String {
     match (value, units) {
         (999.5.., [_, larger @ ..]) if !larger.is_empty() => scaled(value / 1000.0, larger),

@@ -4,20 +4,22 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::{BRIEFLY, WORKBOOK, compare, entry};
+use crate::{BRIEFLY, WORKBOOK, compare, entry, run};
 
 const ONCE: [&str; 6] = ["--rounds", "1", "--duration", "20ms", "--json", "-"];
 
 #[test]
 fn by_default_every_stage_is_in_one_table_of_100_columns() {
-    let ran =
-        compare(&["--rounds", "1", "--duration", "20ms", "--idle", "1100", "--connections", "8"]);
+    // Fewer fds make the idle workload quick, and are still too many for select.
+    let fds = harness::client::raise_fd_limit().unwrap().min(1200);
+    let args = [WORKBOOK, "compare", "--rounds", "1", "--duration", "20ms"];
+    let ran = run("prlimit", &[&[format!("--nofile={fds}").as_str()], &args[..]].concat());
     assert_eq!(ran.code, 0, "{}{}", ran.stdout, ran.stderr);
     let row = |name| ran.stdout.lines().find(|line| line.starts_with(name)).unwrap();
     for name in ["1 ", "2 poll", "3 ", "4 ", "5 ", "6 ", "7 ", "tokio"] {
         assert!(row(name).matches('s').count() >= 6, "six latencies in {}", row(name));
     }
-    if !ran.stdout.contains("Scaled down") {
+    if fds == 1200 {
         assert!(row("2 select").contains("refuses client 1,0"), "{}", ran.stdout);
     }
     assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100), "{}", ran.stdout);
@@ -66,6 +68,17 @@ fn a_server_with_wrong_replies_gets_errors_and_no_rank() {
     assert_eq!((&wrong["rank"], &wrong["requests_per_second"]), (&Value::Null, &Value::Null));
     assert_eq!(entry(&report, "3 epoll reactor", "pipelined")["rank"], 1);
     assert_eq!(ran.code, 1);
+}
+
+#[test]
+fn a_server_that_says_it_is_full_is_unable_and_not_faulty() {
+    let small = format!(
+        "small=prlimit --nofile=40 '{WORKBOOK}' serve 3 --listen {{port}} --protocol redis"
+    );
+    let ran = compare(&[&["3", "--with", &small, "--workload", "busy"], &ONCE[..]].concat());
+    let report = ran.json();
+    assert_eq!(entry(&report, "small", "busy")["status"], "unable", "{report:#}");
+    assert_eq!(ran.code, 0);
 }
 
 #[test]
