@@ -95,6 +95,16 @@ pub const CHECKS: &[Check] = &[
         chapter: 5,
         run: hung_jobs_stall_nobody,
     },
+    Check {
+        name: "job_behind_unread_reply",
+        claim: "runs a job though the reply before it is still unread",
+        stages: 1..=7,
+        needs: Needs::Jobs,
+        cause: "The server waits to flush its output before a job, so a client that writes a \
+                whole pipeline before it reads gets no further.",
+        chapter: 1,
+        run: job_behind_unread_reply,
+    },
 ];
 
 fn job_replies(scene: &Scene) -> Outcome {
@@ -115,6 +125,15 @@ fn job_order(scene: &Scene) -> Outcome {
     server.settle();
     a.request("GET k")?;
     Ok(a.expect(b"+OK\r\n+OK\r\n$1\r\nv\r\n")?)
+}
+
+fn job_behind_unread_reply(scene: &Scene) -> Outcome {
+    let server = scene.start()?;
+    let (mut a, reply) = scene.stall_reply(&server, "A")?;
+    a.send(b"DEBUG SLEEP 0\r\nSET done 1\r\n")?;
+    scene.expect_idle(&server)?;
+    scene.connect(&server, "B")?.exchange(b"GET done\r\n", b"$1\r\n1\r\n")?;
+    Ok(a.expect(&[&reply[..], OK, OK].concat())?)
 }
 
 fn reset_during_job(scene: &Scene) -> Outcome {
