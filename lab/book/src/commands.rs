@@ -39,7 +39,7 @@ pub fn check(pages: &[Page]) -> Result<()> {
 
 fn follow(page: &Page, programs: &Programs, full: bool) -> Result<()> {
     let started = Instant::now();
-    let mut terminal = Terminal::open(programs)?;
+    let mut terminal = Terminal::open(programs, true)?;
     let locate = |offset| move |error| anyhow::anyhow!(page.problem(offset, &error));
     for directive in page.directives() {
         if directive.name == "output" {
@@ -69,7 +69,7 @@ fn check_recorded(terminal: &mut Terminal, command: &str) -> Result<()> {
     if command.ends_with("--help") {
         ensure!(
             Recording::output(command).load()?.output == terminal.run(command)?,
-            "`{command}` has changed: run `cargo book record -- --help`"
+            "`{command}` has changed: run `cargo book record --debug -- --help`"
         );
     }
     Ok(())
@@ -164,7 +164,8 @@ mod tests {
 
     #[test]
     fn every_cargo_in_a_script_is_found() {
-        let script = "time cargo workbook \\\n trace 3 | head\nworkbook hint > a # cargo\necho 'a\nb'\n";
+        let script =
+            "time cargo workbook \\\n trace 3 | head\nworkbook hint > a # cargo\necho 'a\nb'\n";
         assert_eq!(
             cargo_calls(script).unwrap(),
             [vec!["workbook", "trace", "3"], vec!["workbook", "hint"]]

@@ -108,14 +108,10 @@ impl Recording {
     }
 
     fn renew(&self, programs: &Programs, short: bool) -> Result<()> {
-        let mut script = self.command.clone();
-        if short && self.name == Self::comparison().name {
-            script += " --rounds 1 --duration 40ms";
-        }
         let run = Run {
             command: self.command.clone(),
             machine: format!("{}, {} build", machine()?, programs.profile.folder()),
-            output: Terminal::open(programs)?.run(&script)?,
+            output: Terminal::open(programs, short)?.run(&self.command)?,
         };
         Ok(fs::write(root().join(self.path()), toml::to_string(&run)?)?)
     }

@@ -67,6 +67,8 @@ impl Programs {
 /// One reader's terminals: a working folder, at most one server, and whatever was left running.
 pub struct Terminal<'a> {
     programs: &'a Programs,
+    /// Whether a comparison is cut to one short round, which proves the command and no figure.
+    hurried: bool,
     server: Option<Server>,
     background: Vec<Job>,
     /// Holds `checkout`, and `cwd`, a link to where the last command left the reader.
@@ -80,7 +82,7 @@ struct Server {
 
 impl<'a> Terminal<'a> {
     /// Starts in a folder that looks like the checkout, so that what a command writes is thrown away.
-    pub fn open(programs: &'a Programs) -> Result<Self> {
+    pub fn open(programs: &'a Programs, hurried: bool) -> Result<Self> {
         let scratch = TempDir::new()?;
         let checkout = scratch.path().join("checkout");
         fs::create_dir_all(checkout.join("target"))?;
@@ -92,7 +94,7 @@ impl<'a> Terminal<'a> {
                 symlink(root().join(&name), checkout.join(&name))?;
             }
         }
-        Ok(Self { programs, server: None, background: Vec::new(), scratch })
+        Ok(Self { programs, hurried, server: None, background: Vec::new(), scratch })
     }
 
     /// The working folder.
@@ -164,6 +166,7 @@ impl<'a> Terminal<'a> {
             .current_dir(self.folder())
             .env("PATH", format!("{}:{path}", shims.display()))
             .env("NO_COLOR", "1")
+            .env("BOOK_HURRIED", self.hurried.to_string())
             .env("BOOK_PATH", path)
             .env("BOOK_PROGRAMS", &self.programs.folder)
             .env("BOOK_SCRATCH", self.scratch.path());

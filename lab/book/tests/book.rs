@@ -28,7 +28,7 @@ fn every_page_builds_and_every_link_arrives() -> Result<()> {
 fn the_readme_shows_the_recorded_comparison() -> Result<()> {
     assert!(
         Page::load("README.md")?.text == readme::renewed()?,
-        "run `cargo book record -- --export`"
+        "run `cargo book record --debug -- --export`"
     );
     Ok(())
 }
