@@ -6,7 +6,8 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    // Relative to this package, so that a cached build stays good when the checkout moves.
+    let root = PathBuf::from("../..");
     let mut wanted = [
         "Cargo.toml",
         "Cargo.lock",
@@ -45,7 +46,8 @@ fn embed(root: &Path, path: &Path, table: &mut String) {
         }
     } else if path.extension().and_then(|e| e.to_str()).is_none_or(is_source) {
         let name = path.strip_prefix(root).unwrap();
-        writeln!(table, "({name:?}, include_str!({path:?})),").unwrap();
+        let file = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?})"#);
+        writeln!(table, "({name:?}, include_str!({file})),").unwrap();
     }
 }
 

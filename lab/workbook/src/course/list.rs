@@ -54,7 +54,7 @@ fn describe_stage(text: &mut String, stage: Stage) -> fmt::Result {
 
 fn describe_progress(text: &mut String, folder: &Folder) -> fmt::Result {
     let done = folder.progress().steps_done;
-    writeln!(text, "This folder holds {}. At its last check:", folder.exercise)?;
+    writeln!(text, "This folder holds {}. Your progress:", folder.exercise)?;
     for (index, step) in folder.exercise.steps.iter().enumerate() {
         let state = match index.cmp(&done) {
             Ordering::Less => "done",
