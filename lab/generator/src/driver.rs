@@ -69,6 +69,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn send_until_the_end(&mut self) -> io::Result<()> {
+        // Even if opening the window took longer than the window, every client is tried once.
         for index in 0..self.driver.clients.len() {
             self.begin_if_due(index, Instant::now())?;
         }
@@ -165,16 +166,19 @@ impl Run<'_> {
         if client.timed {
             self.outcome.record(now - due);
             self.outcome.batches[index] += 1;
-            if now <= self.end {
-                self.outcome.answered += depth;
-            }
+        }
+        if now >= self.end {
+            return Ok(());
+        }
+        if client.timed {
+            self.outcome.answered += depth;
         }
         self.begin_if_due(index, now)
     }
 
     fn begin_if_due(&mut self, index: usize, now: Instant) -> io::Result<()> {
         let client = &mut self.driver.clients[index];
-        if now >= self.end || !client.is_ready() {
+        if !client.is_ready() {
             return Ok(());
         }
         let due = match &mut self.pacer {
