@@ -10,6 +10,9 @@ const MAX_DEPTH: usize = 1 << 20;
 const MAX_KEYS: usize = 4_000_000;
 const MAX_BATCH_BYTES: usize = 64 << 20;
 const MAX_STORE_BYTES: usize = 512 << 20;
+/// A server must be able to answer all that is in flight before a run stops waiting for it.
+const MAX_BYTES_IN_FLIGHT: u64 = 4 << 30;
+const MAX_WORK_IN_FLIGHT: Duration = Duration::from_secs(10);
 /// About what the redis protocol wraps around a value.
 const FRAMING: usize = 48;
 
@@ -114,13 +117,23 @@ impl Traffic {
             (1..=MAX_CONNECTIONS).contains(&self.connections()),
             "a load has from 1 to {MAX_CONNECTIONS} connections, idle ones included"
         );
-        let Group { request, depth, .. } = self.timed;
+        let Group { request, depth, connections, .. } = self.timed;
         ensure!((1..=MAX_DEPTH).contains(&depth), "the depth must be from 1 to {MAX_DEPTH}");
         let size = request.size();
         ensure!(size > 0 || request.is_redis(), "an echo needs at least one byte");
         ensure!(
             size.saturating_mul(depth) <= MAX_BATCH_BYTES,
             "size times depth may be at most 64 MiB"
+        );
+        ensure!(
+            (size * depth) as u64 * connections as u64 <= MAX_BYTES_IN_FLIGHT,
+            "size times depth times connections may be at most 4 GiB"
+        );
+        let work =
+            |group: Group| group.request.delay() * group.depth as u32 * group.connections as u32;
+        ensure!(
+            work(self.timed) + work(self.background) <= MAX_WORK_IN_FLIGHT,
+            "the requests in flight may ask for at most {MAX_WORK_IN_FLIGHT:?} of work together"
         );
         if let Request::Store { keys, .. } = request {
             ensure!((1..=MAX_KEYS).contains(&keys), "there must be from 1 to {MAX_KEYS} keys");

@@ -136,7 +136,7 @@ fn speed(outcome: &Outcome) -> Vec<(&'static str, String)> {
     let [p50, p99, p999, max] = [0.5, 0.99, 0.999, 1.0].map(latency);
     let mut speed = format!("{} requests a second", rate(outcome.rate()));
     if outcome.unsent > 0 {
-        speed += &format!("; {} more were overdue at the end", count(outcome.unsent as usize));
+        speed += &format!("; overdue at the end: {}", count(outcome.unsent as usize));
     }
     let worst = percent(outcome.worst_share());
     vec![
@@ -158,10 +158,11 @@ fn cost(
         let per_cpu = rate(outcome.served as f64 / cpu.as_secs_f64());
         busy += &format!(", {per_cpu} requests per CPU second");
     }
-    let (now, before) = (bytes(server.rss() as f64), bytes(rss_before as f64));
+    let rss = server.rss();
+    let [all, added] = [rss, rss.saturating_sub(rss_before)].map(|size| bytes(size as f64));
     [
         ("server", busy),
-        ("memory", format!("{now}, from {before} before the load")),
+        ("memory", format!("{all}, of which this load added {added}")),
         ("threads", count(server.thread_count())),
     ]
 }

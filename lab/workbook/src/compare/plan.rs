@@ -120,6 +120,7 @@ impl Plan {
         for workload in &mut workloads {
             let busy = workload.traffic.timed.connections;
             ensure!(busy > 0, "a comparison needs at least one busy connection");
+            workload.traffic.validate()?; // A sweep has changed it since the knobs did.
             choices.adjust(workload);
         }
         let has_target = workloads.iter().any(|workload| workload.p99_target_us.is_some());

@@ -59,7 +59,11 @@ fn side_by_side(tables: Vec<(String, Table)>, gap: usize) -> String {
     let mut joined = comfy_table::Table::new();
     joined.load_style(TableStyle::new().header_separator(rule));
     let mut header = vec![String::new()];
-    let labels = tables[0].1.lines.iter().map(|line| vec![line.label.clone()]);
+    let labels = tables[0]
+        .1
+        .lines
+        .iter()
+        .map(|line| vec![textwrap::fill(&line.label, usize::from(WIDEST_LABEL))]);
     let mut rows: Vec<Vec<String>> = labels.collect();
     for (title, table) in &tables {
         let (headings, lines) = align(table, gap);

@@ -118,6 +118,7 @@ fn a_mistake_is_refused_before_anything_runs() {
         (&["--connections", "0"], "connections"),
         (&["--idle", "10m"], "100000 connections"),
         (&["--size", "1GiB"], "64 MiB"),
+        (&["--workload", "cpu", "--spin", "1s"], "10s of work"),
         (&["--workload", "cpu", "--size", "1k"], "no --size"),
         (&["--workload", "blocking", "--protocol", "echo"], "needs the redis protocol"),
         (&["--from", "saved.json", "--rounds", "3"], "cannot be used with"),
