@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::read;
-use crate::record::{CHARTS, COMPARISON, Recording};
+use crate::record::{CHARTS, COMPARISON};
 
 const START: &str = "<!-- comparison -->";
 const END: &str = "<!-- /comparison -->";
@@ -19,9 +19,8 @@ pub fn renewed() -> Result<String> {
     let comparison: Value = serde_json::from_str(&read(COMPARISON)?)?;
     let command = comparison["environment"]["command"].as_str().context("no command")?;
     let command = command.replace(&format!(" --json {COMPARISON}"), "");
-    let machine = Recording::comparison().load()?.machine;
     Ok(format!(
-        "{before}{START}\n```text\n{}\n```\n\nFrom `cargo {command}` on {machine}.\n{END}{after}",
+        "{before}{START}\n```text\n{}\n```\n\nFrom `cargo {command}`.\n{END}{after}",
         table.trim_end()
     ))
 }

@@ -151,14 +151,13 @@ pub fn run(args: &Args) -> Result<()> {
             problems.push(format!("{error:#}"));
         }
     }
-    report(problems)?;
     if chosen.iter().any(|it| it.name == Recording::charts().name) {
         fs::write(root().join("README.md"), readme::renewed()?)?;
     }
     if args.filter.is_empty() && !args.missing {
         remove_others(&chosen)?;
     }
-    Ok(())
+    report(problems)
 }
 
 /// Removes the recordings that no page asks for any more.

@@ -17,7 +17,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::root;
 
-/// No command outlives this, even if we are killed. The full comparison is the longest.
+/// A command that hangs is ended after this. The full comparison is the longest.
 const LIFETIME: &str = "15m";
 
 /// How long a command that is left running may take to print what is expected of it.
@@ -160,9 +160,11 @@ impl<'a> Terminal<'a> {
     fn bash(&self, script: &str) -> Result<Command> {
         let path = env::var("PATH")?;
         let shims = Path::new(env!("CARGO_MANIFEST_DIR")).join("shims");
-        let mut command = Command::new("timeout");
+        let mut command = Command::new("setpriv");
         command
-            .args(["--signal=KILL", LIFETIME, "bash", "-ec", script])
+            // If we die, `timeout` gets this signal, and passes it to all that the script started.
+            .args(["--pdeathsig", "TERM"])
+            .args(["timeout", "--signal=KILL", LIFETIME, "bash", "-ec", script])
             .current_dir(self.folder())
             .env("PATH", format!("{}:{path}", shims.display()))
             .env("NO_COLOR", "1")
