@@ -97,7 +97,7 @@ fn parse_script(terminal: &Terminal, script: &str) -> Result<()> {
     cargo_calls(script)?.iter().try_for_each(|words| terminal.parse(words))
 }
 
-/// The arguments of each `cargo` in a script. An installed `workbook` counts as `cargo workbook`.
+/// The arguments of each `cargo` in a script. Any other `workbook` counts as `cargo workbook`.
 fn cargo_calls(script: &str) -> Result<Vec<Vec<String>>> {
     static_regex!(OPERATOR, r"^(\d?[<>]|[|&;])");
     let (mut calls, mut pending) = (Vec::new(), String::new());
@@ -109,8 +109,10 @@ fn cargo_calls(script: &str) -> Result<Vec<Vec<String>>> {
         for command in words.split(|word| OPERATOR.is_match(word)) {
             if let Some(cargo) = command.iter().position(|word| word == "cargo") {
                 calls.push(command[cargo + 1..].to_vec());
-            } else if command.first().is_some_and(|word| word == "workbook") {
-                calls.push(command.to_vec());
+            } else if let [program, arguments @ ..] = command
+                && matches!(program.as_str(), "workbook" | "./workbook")
+            {
+                calls.push([&["workbook".to_owned()], arguments].concat());
             }
         }
     }
@@ -165,7 +167,7 @@ mod tests {
     #[test]
     fn every_cargo_in_a_script_is_found() {
         let script =
-            "time cargo workbook \\\n trace 3 | head\nworkbook hint > a # cargo\necho 'a\nb'\n";
+            "time cargo workbook \\\n trace 3 | head\n./workbook hint > a # cargo\necho 'a\nb'\n";
         assert_eq!(
             cargo_calls(script).unwrap(),
             [vec!["workbook", "trace", "3"], vec!["workbook", "hint"]]

@@ -102,6 +102,18 @@ const FAULTS: &str = "(async () => {
     ];
 })()";
 
+/// Whether the page's first timeline takes the book's theme, and answers the arrow key.
+const STEP_A_TIMELINE: &str = "(async () => {
+    const frame = document.querySelector('.timeline iframe');
+    frame.scrollIntoView();
+    const inner = () => frame.contentWindow.document;
+    while (inner().URL != frame.src || inner().readyState != 'complete')
+        await new Promise(requestAnimationFrame);
+    const before = inner().body.innerText;
+    inner().body.dispatchEvent(new KeyboardEvent('keydown', { key: 'ArrowRight', bubbles: true }));
+    return getComputedStyle(frame).colorScheme == 'dark' && inner().body.innerText != before;
+})()";
+
 #[test]
 #[ignore = "needs Chromium"]
 fn every_page_works_on_a_phone_and_in_the_dark() -> Result<()> {
@@ -131,6 +143,12 @@ fn every_page_works_on_a_phone_and_in_the_dark() -> Result<()> {
     assert_eq!(browser.eval(answer_shows)?, false);
     browser.eval("document.querySelector('main summary').click()")?;
     assert_eq!(browser.eval(answer_shows)?, true);
+
+    browser.eval("document.querySelector('main p').style.width = '500px'")?;
+    assert!(browser.eval(FAULTS)?.to_string().contains("too wide"));
+
+    browser.visit(&format!("{origin}/models.html"))?;
+    assert_eq!(browser.eval(STEP_A_TIMELINE)?, true);
 
     browser.visit(&format!("{origin}/"))?;
     assert_eq!(browser.eval("fetch('gone.html').then(it => it.status)")?, 404);
