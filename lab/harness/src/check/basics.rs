@@ -152,7 +152,8 @@ fn half_close(scene: &Scene) -> Outcome {
     a.send(PING)?;
     a.half_close();
     a.expect_pong()?;
-    Ok(a.expect_eof()?)
+    a.expect_eof()?;
+    scene.expect_survival(&server)
 }
 
 fn releases_fds(scene: &Scene) -> Outcome {

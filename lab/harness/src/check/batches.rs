@@ -103,7 +103,7 @@ fn hangup_after_input(scene: &Scene) -> Outcome {
         client.expect_pong()?;
         client.expect_eof()?;
     }
-    Ok(())
+    scene.expect_survival(&server)
 }
 
 fn survives_resets(scene: &Scene) -> Outcome {

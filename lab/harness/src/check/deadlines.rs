@@ -17,7 +17,7 @@ pub const CHECKS: &[Check] = &[
         stages: 5..=7,
         needs: Needs::Redis,
         cause: "Each new byte restarts the request's clock, or an earlier deadline does not \
-                replace the idle timer.",
+                replace the idle timer, or does not rise past later ones in the heap.",
         chapter: 5,
         run: request_timeout,
     },
@@ -126,7 +126,8 @@ fn job_is_not_idle(scene: &Scene) -> Outcome {
         a.allow(2 * TIMEOUT).expect(OK)
     })?;
     a.allow(TIMEOUT + LATENESS / 2).expect_closed()?;
-    expect_not_early(began + Duration::from_millis(700))
+    expect_not_early(began + Duration::from_millis(700))?;
+    scene.expect_survival(&server)
 }
 
 fn job_timeout(scene: &Scene) -> Outcome {

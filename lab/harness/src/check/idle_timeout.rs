@@ -34,8 +34,9 @@ pub const CHECKS: &[Check] = &[
         claim: "runs the nearest timer while later ones keep coming",
         stages: 5..=7,
         needs: Needs::Any,
-        cause: "The heap gives the latest deadline first (Rust's BinaryHeap is a max-heap), or \
-                each event starts the wait's timeout afresh.",
+        cause: "A timer that is put off does not sink below sooner ones, the heap gives the latest \
+                deadline first (Rust's BinaryHeap is a max-heap), or each event starts the wait's \
+                timeout afresh.",
         chapter: 5,
         run: timers_in_order,
     },
@@ -110,22 +111,28 @@ fn activity_defers_timeout(scene: &Scene) -> Outcome {
     let server = scene.start_with(&flag("idle"))?;
     let mut a = scene.connect(&server, "A")?;
     let last_request = keep_busy(&mut a, 2 * TIMEOUT)?;
-    expect_timeout(&mut a, last_request)
+    expect_timeout(&mut a, last_request)?;
+    scene.expect_survival(&server)
 }
 
 fn timers_in_order(scene: &Scene) -> Outcome {
     let server = scene.start_on_one_loop(&flag("idle"))?;
+    // B's timer starts at the top of the heap, and hides A's unless it sinks as it is put off.
+    let mut b = scene.connect(&server, "B")?;
     let began = Instant::now();
     let mut a = scene.connect(&server, "A")?;
-    scene.step(format!("another silent client connects every {:?}", 2 * BEAT));
+    scene.step(format!("every {:?}, B sends PING and another silent client connects", 2 * BEAT));
     let mut others = Vec::new();
     while !a.has_news(2 * BEAT) {
         let late = began.elapsed() > TIMEOUT + LATENESS && server.observe().is_asleep();
         let late = late && !a.has_news(Duration::ZERO);
         require(!late, "A to be closed", "it is still open, 2s too late")?;
+        // If a busy machine holds us up, B is rightly closed too.
+        let _ = b.send_some(PING);
         others.push(server.connect()?);
     }
-    expect_timeout(&mut a, began)
+    expect_timeout(&mut a, began)?;
+    scene.expect_survival(&server)
 }
 
 fn stale_timer(scene: &Scene) -> Outcome {
@@ -136,7 +143,8 @@ fn stale_timer(scene: &Scene) -> Outcome {
     server.settle();
     let mut b = scene.connect(&server, "B")?;
     let last_request = keep_busy(&mut b, TIMEOUT * 3 / 2)?;
-    expect_timeout(&mut b, last_request)
+    expect_timeout(&mut b, last_request)?;
+    scene.expect_survival(&server)
 }
 
 fn huge_timeout(scene: &Scene) -> Outcome {
@@ -176,14 +184,16 @@ fn stalled_reader_times_out(scene: &Scene) -> Outcome {
         let _ = b.send_some(PING);
         server.observe().fd_count() <= fds
     });
-    require(released.is_ok(), "both sockets to be closed", "the server holds on")
+    require(released.is_ok(), "both sockets to be closed", "the server holds on")?;
+    scene.expect_survival(&server)
 }
 
 fn timers_under_flood(scene: &Scene) -> Outcome {
     let server = scene.start_on_one_loop(&flag("idle"))?;
     let began = Instant::now();
     let mut a = scene.connect(&server, "A")?;
-    with_flood(scene, &server, || expect_timeout(&mut a, began))
+    with_flood(scene, &server, || expect_timeout(&mut a, began))?;
+    scene.expect_survival(&server)
 }
 
 /// Pings at least once, and for `time`. Returns when the last ping began.

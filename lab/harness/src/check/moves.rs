@@ -101,6 +101,14 @@ impl Scene<'_> {
         Ok(exit.map_err(|stall| Mismatch::new("the server to exit", stall))?)
     }
 
+    /// Call this when a check ends on a closed connection: a crash closes connections too.
+    pub fn expect_survival(&self, server: &Server) -> Outcome {
+        self.step("see that the server is still running");
+        // A dying server closes its sockets a moment before it is dead.
+        server.settle();
+        expect_alive(server)
+    }
+
     /// Expects the server to come down to `count` open fds.
     pub fn expect_fds(&self, server: &Server, count: usize) -> Outcome {
         self.step("count the server's fds");

@@ -165,7 +165,8 @@ fn quit_flushes(scene: &Scene) -> Outcome {
         // If this fails, so will the read, and it will say how much was lost.
         let _ = a.send_some(PING);
     })?;
-    Ok(a.expect_eof()?)
+    a.expect_eof()?;
+    scene.expect_survival(&server)
 }
 
 fn protocol_error(scene: &Scene) -> Outcome {

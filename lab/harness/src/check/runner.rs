@@ -82,13 +82,15 @@ impl Check {
     }
 
     fn failure(&self, scene: &Scene, mismatch: Mismatch, diagnosis: Option<Diagnosis>) -> Failure {
+        // A crash has nothing to do with the subject of the check that happened to meet it.
+        let chapter = if diagnosis.is_some() { scene.stage() } else { self.chapter };
         Failure {
             steps: scene.steps(),
             expected: mismatch.expected,
             seen: mismatch.seen,
             diagnosis: diagnosis.as_ref().map(|d| d.kind().to_owned()),
             cause: diagnosis.map_or(self.cause.to_owned(), |d| d.to_string()),
-            chapter: format!("chapter {0} of the book: book/src/stage{0}/index.md", self.chapter),
+            chapter: format!("chapter {chapter} of the book: book/src/stage{chapter}/index.md"),
         }
     }
 }

@@ -10,7 +10,8 @@ pub const CHECKS: &[Check] = &[
         stages: 1..=7,
         needs: Needs::Echo,
         cause: "write may take only part of a buffer, or none. Keep the rest, and send it when \
-                the socket is writable again.",
+                the socket is writable again. If you do, check that the wait is told of each \
+                change of interest, there and back.",
         chapter: 2,
         run: short_write,
     },
@@ -95,7 +96,8 @@ fn half_close_flushes(scene: &Scene) -> Outcome {
     a.half_close();
     server.settle();
     a.exchange_slowly(&[], &reply, 64 << 20)?;
-    Ok(a.expect_eof()?)
+    a.expect_eof()?;
+    scene.expect_survival(&server)
 }
 
 fn no_spin_after_half_close(scene: &Scene) -> Outcome {

@@ -26,16 +26,18 @@ pub fn serve(fault: &'static str, port: &str) -> ! {
 
 fn converse(fault: &str, mut stream: TcpStream) -> io::Result<()> {
     let mut buffer = [0; 16 * 1024];
-    let mut has_erred = false;
+    let (mut has_read, mut has_erred) = (false, false);
     loop {
         let count = stream.read(&mut buffer)?;
         let bytes = &buffer[..count];
+        has_read |= count > 0;
         match fault {
             "half-built" if count == 0 && has_erred => todo!("close"),
             "half-built" if count > 0 && !bytes.starts_with(b"PING") => {
                 has_erred = true;
                 stream.write_all(b"wrong")?;
             }
+            "dies-at-eof" if count == 0 && has_read => process::exit(101),
             _ if count == 0 => return Ok(()),
             "hangs" => thread::park(),
             "spins" => loop {

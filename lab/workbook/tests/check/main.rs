@@ -52,6 +52,7 @@ fn main() -> ExitCode {
         a_skipped_check_is_no_success,
         a_failure_tells_its_story,
         a_later_todo_does_not_hide_a_wrong_reply,
+        a_crash_is_no_way_to_close,
         a_server_without_timers_is_not_stage_5,
         a_low_fd_limit_scales_down_or_skips,
         a_stranger_on_the_port_gets_no_traffic,
@@ -156,6 +157,13 @@ fn a_later_todo_does_not_hide_a_wrong_reply() {
         check(&["1", "--command", &foreign::command("half-built"), "--only", "echoes_again"], 1);
     assert_mentions(&text, "\"wrong\"");
     assert!(!text.contains("todo"), "{text}");
+}
+
+fn a_crash_is_no_way_to_close() {
+    let server = foreign::command("dies-at-eof");
+    let text = check(&["3", "--command", &server, "--only", "half_close"], 1);
+    let story = ["see that the server is still running", "the server crashed", "chapter 3"];
+    story.iter().for_each(|words| assert_mentions(&text, words));
 }
 
 fn a_server_without_timers_is_not_stage_5() {
