@@ -1,26 +1,13 @@
-//! Installed, `workbook` needs no checkout. These install the last commit, from a clone that is
+//! Installed, `workbook` needs no checkout. This installs the last commit, from a clone that is
 //! deleted before anything runs.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use tempfile::{TempDir, tempdir};
+use tempfile::tempdir;
 
 use crate::{assert_has, checkout, expect};
-
-fn clone() -> TempDir {
-    let clone = tempdir().unwrap();
-    expect(Command::new("git").args(["clone", "--quiet"]).arg(checkout()).arg(clone.path()), 0);
-    clone
-}
-
-/// Both ways of installing build the same dependencies, so they share a target directory.
-fn building(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
-    command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("installed"));
-    command
-}
 
 fn use_it(program: &Path) {
     let home = tempdir().unwrap();
@@ -36,24 +23,24 @@ fn use_it(program: &Path) {
 
 #[test]
 #[ignore = "makes a release build"]
-fn with_cargo_install() {
-    let (clone, root) = (clone(), tempdir().unwrap());
-    let url = format!("file://{}", clone.path().display());
-    let mut cargo = building(env!("CARGO"));
-    cargo.args(["install", "--locked", "--git", &url, "workbook", "--root"]).arg(root.path());
-    expect(&mut cargo, 0);
-    drop(clone);
-    use_it(&root.path().join("bin/workbook"));
-}
+fn by_cargo_or_from_the_archive_it_needs_no_checkout() {
+    // Both ways share one target directory. It is new, since cargo takes what it once built from
+    // a git checkout to be fresh for ever, whatever the commit.
+    let [clone, target, root, dist] = [(); 4].map(|()| tempdir().unwrap());
+    expect(Command::new("git").args(["clone", "--quiet"]).arg(checkout()).arg(clone.path()), 0);
 
-#[test]
-#[ignore = "makes a release build"]
-fn from_the_release_archive() {
-    let (clone, root) = (clone(), tempdir().unwrap());
-    expect(building(clone.path().join("lab/release")).arg(root.path()), 0);
-    drop(clone);
-    let archive = fs::read_dir(&root).unwrap().next().unwrap().unwrap().path();
+    let url = format!("file://{}", clone.path().display());
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["install", "--locked", "--git", &url, "workbook", "--root"]).arg(root.path());
+    expect(cargo.env("CARGO_TARGET_DIR", target.path()), 0);
+
+    let mut release = Command::new(clone.path().join("lab/release"));
+    expect(release.arg(dist.path()).env("CARGO_TARGET_DIR", target.path()), 0);
+    let archive = fs::read_dir(&dist).unwrap().next().unwrap().unwrap().path();
     let mut tar = Command::new("tar");
-    expect(tar.args(["--strip-components=1", "-xf"]).arg(archive).current_dir(&root), 0);
-    use_it(&root.path().join("workbook"));
+    expect(tar.args(["--strip-components=1", "-xf"]).arg(archive).current_dir(&dist), 0);
+
+    drop((clone, target));
+    use_it(&root.path().join("bin/workbook"));
+    use_it(&dist.path().join("workbook"));
 }
