@@ -38,10 +38,7 @@ pub struct Item {
 pub fn find(source: &str, name: &str) -> Result<Item> {
     let file: syn::File = syn::parse_str(source)
         .map_err(|error| anyhow!("line {}: {error}", error.span().start().line))?;
-    let mut index = Index {
-        source,
-        entries: Vec::new(),
-    };
+    let mut index = Index { source, entries: Vec::new() };
     index.add_items("", &file.items);
 
     // As in Rust, a type's own method hides a trait's method of the same name.
@@ -87,10 +84,9 @@ impl Index<'_> {
             self.add(name.clone(), None, item);
             match item {
                 syn::Item::Trait(definition) => self.add_trait_methods(&name, definition),
-                syn::Item::Mod(syn::ItemMod {
-                    content: Some((_, items)),
-                    ..
-                }) => self.add_items(&format!("{name}::"), items),
+                syn::Item::Mod(syn::ItemMod { content: Some((_, items)), .. }) => {
+                    self.add_items(&format!("{name}::"), items)
+                }
                 _ => {}
             }
         }
@@ -111,10 +107,7 @@ impl Index<'_> {
         };
         let owner = format!("{module}{owner}");
         let (heading, prefix) = match block.trait_.as_ref().map(|(path, _)| last_segment(path)) {
-            Some(of) => (
-                format!("impl {of} for {owner}"),
-                format!("<{owner} as {of}>"),
-            ),
+            Some(of) => (format!("impl {of} for {owner}"), format!("<{owner} as {of}>")),
             None => (format!("impl {owner}"), owner.clone()),
         };
         self.add(heading, None, block);
@@ -140,11 +133,7 @@ impl Index<'_> {
             _ => None,
         };
         let whole = indented_start..end;
-        self.entries.push(Entry {
-            name,
-            short_name,
-            item: Item { whole, body },
-        });
+        self.entries.push(Entry { name, short_name, item: Item { whole, body } });
     }
 }
 
@@ -208,14 +197,8 @@ mod inner {
 
     #[test]
     fn an_item_includes_its_doc_comment_and_indentation() {
-        assert_eq!(
-            whole("Token"),
-            "/// A name.\n#[derive(Clone)]\npub struct Token(u64);"
-        );
-        assert_eq!(
-            whole("Client::on_readable"),
-            "    /// Reads.\n    fn on_readable(&self) { 2 }"
-        );
+        assert_eq!(whole("Token"), "/// A name.\n#[derive(Clone)]\npub struct Token(u64);");
+        assert_eq!(whole("Client::on_readable"), "    /// Reads.\n    fn on_readable(&self) { 2 }");
     }
 
     #[test]
@@ -234,10 +217,7 @@ mod inner {
         let error = |source, name| find(source, name).unwrap_err().to_string();
         assert!(error(SOURCE, "Tokn").contains("`Token`"));
         assert_eq!(
-            error(
-                "impl A for T { fn f() {} } impl B for T { fn f() {} }",
-                "T::f"
-            ),
+            error("impl A for T { fn f() {} } impl B for T { fn f() {} }", "T::f"),
             "`T::f` is ambiguous: `<T as A>::f`, `<T as B>::f`"
         );
         assert!(error("fn a() {}\nfn {}", "a").starts_with("line 2: "));

@@ -14,6 +14,6 @@ mod proofs;
 mod rewrite;
 pub mod solution;
 pub mod sources;
-mod standing;
+pub mod standing;
 pub mod start;
 pub mod watch;

@@ -45,10 +45,18 @@ impl<'a> Standing<'a> {
         self.reports.iter().any(has_failed)
     }
 
-    /// How many steps, counted from the first, have no check that failed.
+    /// How many steps, counted from the first, have no failure to their name.
     pub fn steps_done(&self) -> usize {
-        let is_done = |step: &&Step| !self.of_step(step).into_iter().any(has_failed);
-        self.exercise.steps.iter().take_while(is_done).count()
+        let numbered = self.exercise.steps.iter().zip(1..);
+        let is_done = |&(step, number): &(&Step, usize)| {
+            !self.of_step(step).into_iter().any(has_failed) && self.left_undone(number).is_none()
+        };
+        numbered.take_while(is_done).count()
+    }
+
+    /// A step's own checks may not reach all of its functions. A later step's then will.
+    fn left_undone(&self, number: usize) -> Option<&Report> {
+        self.reports.iter().find(|report| reached_todo_of(number, report))
     }
 
     /// In the step's own order, which goes from the least demanding check to the most.
@@ -94,7 +102,11 @@ impl<'a> Standing<'a> {
         if !step.gaps.is_empty() {
             writeln!(f)?;
         }
-        write_reports(f, &self.of_step(step))?;
+        let mut reports = self.of_step(step);
+        if !reports.iter().copied().any(has_failed) {
+            reports.extend(self.left_undone(number));
+        }
+        write_reports(f, &reports)?;
         writeln!(f, "\nStuck? Try `./workbook hint`.")
     }
 }
@@ -122,6 +134,14 @@ impl fmt::Display for Standing<'_> {
     }
 }
 
+/// Whether a check failed at one of the `todo!()`s of the step called `number`.
+pub fn reached_todo_of(number: usize, report: &Report) -> bool {
+    report.failure.as_ref().is_some_and(|failure| {
+        failure.diagnosis.as_deref() == Some("todo")
+            && failure.cause.contains(&format!("step {number}:"))
+    })
+}
+
 fn has_failed(report: &Report) -> bool {
     report.status == Status::Failed
 }
@@ -134,5 +154,27 @@ fn write_reports(f: &mut Formatter, reports: &[&Report]) -> fmt::Result {
     match reports.iter().find_map(|report| Some((&report.name, report.failure.as_ref()?))) {
         Some((name, failure)) => write!(f, "\n{name} failed\n{failure}"),
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_is_not_done_while_a_later_check_reaches_its_todo() {
+        let exercise = Exercise::new("3".parse().unwrap(), None).unwrap();
+        let standing_at = |cause: &str| {
+            let failure = json!({
+                "steps": [], "expected": "", "seen": "", "chapter": "", "diagnosis": "todo", "cause": cause,
+            });
+            let report = json!({
+                "name": "accepts", "claim": "", "status": "failed", "seconds": 0, "failure": failure,
+            });
+            Standing { exercise: &exercise, reports: vec![serde_json::from_value(report).unwrap()] }
+        };
+        assert_eq!(standing_at("step 2: Client::start").steps_done(), 1);
+        let text = standing_at("step 1: Dispatcher::dispatch").to_string();
+        assert!(text.starts_with("Step 1 of") && text.contains("step 1: Dispatcher::dispatch"));
     }
 }

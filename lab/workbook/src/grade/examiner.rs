@@ -12,6 +12,7 @@ use super::marks::{Mark, POINTS};
 use super::sandbox::Sandbox;
 use super::submission;
 use crate::course::exercise::Exercise;
+use crate::course::standing::reached_todo_of;
 use crate::stage::Stage;
 
 pub struct Examiner {
@@ -60,10 +61,12 @@ impl Examiner {
         let mut findings = Findings::default();
         let mut due = self.marked(exercise.checks_of(&exercise.steps)?);
         findings.add(exercise.stage, &server, &due, self.sandbox)?;
-        for (step, points) in exercise.steps.iter().zip(&mut mark.steps) {
+        for ((step, points), number) in exercise.steps.iter().zip(&mut mark.steps).zip(1..) {
             let checks = self.marked(exercise.checks_of(slice::from_ref(step))?);
             ensure!(!checks.is_empty(), "this machine can run no check of {:?}", step.title);
-            *points = points_for(&checks, &findings);
+            if !findings.reports.values().any(|report| reached_todo_of(number, report)) {
+                *points = points_for(&checks, &findings);
+            }
         }
         if points_for(&due, &findings) > 0 {
             let others = self.marked(exercise.other_checks());
