@@ -17,6 +17,7 @@ fn main() {
         "lab/common/Cargo.toml",
         "lab/common/build.rs",
         "lab/common/src",
+        "stage03_epoll_reactor/tests/safe_release.rs",
     ]
     .map(|name| root.join(name))
     .to_vec();

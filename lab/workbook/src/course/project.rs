@@ -45,6 +45,8 @@ pub fn starter(exercise: &Exercise) -> Result<Files> {
         manifest.extend(UNUSED_UNTIL_FINISHED.map(|lint| format!("{lint} = \"allow\"\n")));
     }
     let workflow = include_str!("starter/check.yml").replace("{git}", env!("WORKBOOK_GIT"));
+    // Those of the stage's tests that `build.rs` embeds: they see what no check can.
+    files.extend(under("tests", sources::folder(&format!("{}/tests", exercise.stage.name()))));
     files.extend(under(".devcontainer", sources::folder(".devcontainer")));
     files.extend([
         ("README.md".into(), readme(exercise)?),

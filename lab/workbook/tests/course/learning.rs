@@ -68,6 +68,14 @@ fn hints_come_one_at_a_time_and_a_solution_changes_nothing() {
 }
 
 #[test]
+fn stage_3_comes_with_the_tests_that_its_last_step_names() {
+    let home = tempfile::tempdir().unwrap();
+    let folder = start(home.path(), "3", "reactor");
+    assert_has(&fs::read_to_string(folder.join("README.md")).unwrap(), "tests/safe_release.rs");
+    assert!(folder.join("tests/safe_release.rs").is_file());
+}
+
+#[test]
 fn a_folder_of_a_later_format_is_refused() {
     let home = tempdir().unwrap();
     let folder = start(home.path(), "1", "mine");
