@@ -15,6 +15,7 @@ const TIMER: u64 = u64::MAX;
 const SCRATCH_BYTES: usize = 256 << 10;
 /// A server that drips bytes is never silent, and must not hold a run open for ever.
 const LONGEST_DRAIN: Duration = Duration::from_secs(20);
+const DRAIN_TURN: Duration = Duration::from_millis(100);
 
 pub struct Driver {
     epoll: Epoll,
@@ -95,14 +96,14 @@ impl Run<'_> {
     fn drain(&mut self) -> io::Result<()> {
         let delays = self.driver.clients.iter().map(|client| client.script.delay);
         let patience = PATIENCE + delays.max().unwrap_or_default();
-        let mut last_sign = Instant::now();
-        while self.in_flight > 0
-            && last_sign.elapsed() < patience
-            && self.end.elapsed() < LONGEST_DRAIN
-        {
-            if self.turn(Duration::from_millis(100))? > 0 {
-                last_sign = Instant::now();
-            }
+        let (mut silence, mut waited) = (Duration::ZERO, Duration::ZERO);
+        while self.in_flight > 0 && silence < patience && waited < LONGEST_DRAIN {
+            let before = Instant::now();
+            let events = self.turn(DRAIN_TURN)?;
+            // Any more was spent stopped, as by Ctrl-Z, or off the core. That is not the server's.
+            let took = before.elapsed().min(2 * DRAIN_TURN);
+            waited += took;
+            silence = if events > 0 { Duration::ZERO } else { silence + took };
         }
         Ok(())
     }

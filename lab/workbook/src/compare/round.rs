@@ -230,8 +230,15 @@ impl Bench<'_> {
             Ok(tracer) => {
                 tracer.settle(); // Attaching interrupts every wait.
                 let before = tracer.count();
-                let outcome = self.run(TRACED_RUN, Pace::FlatOut)?.outcome;
-                study.syscalls_per_request = per_request(tracer.count() - before, &outcome);
+                match self.run(TRACED_RUN, Pace::FlatOut) {
+                    Ok(Run { outcome, .. }) => {
+                        study.syscalls_per_request = per_request(tracer.count() - before, &outcome);
+                    }
+                    // Each call now waits twice for our tracer. On a busy machine that can outlast
+                    // the generator's patience, through no fault of the server's.
+                    Err(Stop::Faulty(errors)) if errors.unanswered == errors.total() => {}
+                    Err(stop) => return Err(stop),
+                }
             }
             Err(_) => study.tracing_denied = true,
         }

@@ -1,7 +1,14 @@
 //! `workbook load`.
 
+use std::io::{BufRead, BufReader, read_to_string};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
 use harness::client::Protocol;
 use harness::server::Server;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::{Ran, WORKBOOK, reactor, run, serve};
 
@@ -35,4 +42,22 @@ fn wrong_replies_fail_it() {
     let server = serve(&["3", "--max-memory", "1"]).protocol(Protocol::Redis).start().unwrap();
     let ran = load(&server, &["--keys", "10", "--connections", "3"]);
     assert!(ran.code == 1 && ran.stdout.contains("3 wrong"), "{}", ran.stdout);
+}
+
+#[test]
+fn time_that_the_generator_spent_stopped_is_not_held_against_the_server() {
+    let server = serve(&["3"]).protocol(Protocol::Redis).start().unwrap();
+    let mut command = Command::new(WORKBOOK);
+    command.args(["load", &server.addr().to_string(), "--duration", "10ms", "--connections", "1"]);
+    let command = command.args(["--jobs", "1", "--sleep", "1s"]).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    output.read_line(&mut String::new()).unwrap();
+    // Stop it while it waits for the job, and for longer than it would wait.
+    for (millis, signal) in [(300, Signal::SIGSTOP), (4200, Signal::SIGCONT)] {
+        thread::sleep(Duration::from_millis(millis));
+        kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+    }
+    let output = read_to_string(output).unwrap();
+    assert!(child.wait().unwrap().success(), "{output}");
 }
