@@ -80,3 +80,38 @@ fn set_of(cores: &[usize]) -> io::Result<CpuSet> {
     cores.iter().try_for_each(|&core| set.set(core))?;
     Ok(set)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compare::knobs::Knobs;
+    use crate::compare::workload::Kind;
+
+    fn workload(kind: Kind, cores: &Cores) -> Workload {
+        let made = kind.workloads(&Knobs::default(), cores.count(), cores.servers_own().len());
+        made.unwrap().remove(0)
+    }
+
+    #[test]
+    fn each_side_has_cores_of_its_own_and_a_thread_for_each() {
+        for (count, server, generator) in [(2, 1, 1), (3, 1, 2), (4, 2, 2), (7, 3, 4), (96, 8, 8)] {
+            let cores = Cores::new(&Vec::from_iter(10..10 + count));
+            assert_eq!(cores.servers_own(), Vec::from_iter(10..10 + server));
+            assert_eq!(
+                cores.generators_own(),
+                Vec::from_iter(10 + server..10 + server + generator)
+            );
+            let busy = workload(Kind::Busy, &cores);
+            assert_eq!((busy.threads, cores.generator_threads(&busy)), (server, generator));
+        }
+    }
+
+    #[test]
+    fn a_server_gets_whole_cores_unless_it_shares_all() {
+        // As `Machine` lists them: 0 and 4 are two threads of one core.
+        let cores = Cores::new(&[0, 4, 1, 5, 2, 6, 3, 7]);
+        let given = |kind| cores.for_server(&workload(kind, &cores)).unwrap();
+        assert_eq!(given(Kind::Busy), set_of(&[0, 1, 4, 5]).unwrap());
+        assert_eq!(given(Kind::Cpu), set_of(&Vec::from_iter(0..8)).unwrap());
+    }
+}

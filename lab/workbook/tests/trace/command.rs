@@ -110,6 +110,20 @@ fn a_foreign_server_is_traced_and_its_name_stays_text() {
 }
 
 #[test]
+fn without_ptrace_a_comparison_lacks_only_its_count_of_calls() {
+    without_ptrace(|| {
+        let line = "compare 3 --workload one --rounds 1 --duration 20ms --json -";
+        let json = stdout(Command::new(WORKBOOK).args(line.split(' ')).assert());
+        let report: Value = serde_json::from_str(&json).unwrap();
+        let entry = &report["results"][0];
+        assert!(
+            entry["requests_per_second"].is_number() && entry["syscalls_per_request"].is_null()
+        );
+        assert!(report["notes"].to_string().contains("ptrace is denied"), "{report:#}");
+    });
+}
+
+#[test]
 fn misuse_is_refused() {
     assert!(complaint(trace(&[]), 2).contains("STAGE"));
     assert!(complaint(trace(&["8"]), 2).contains("from 1 to 7"));
