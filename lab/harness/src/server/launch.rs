@@ -1,12 +1,13 @@
 //! How to start a server.
 
+use std::env;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, signal};
@@ -41,14 +42,20 @@ impl Launch {
         }
     }
 
-    /// Any server, as a command line in which `{port}` and `{protocol}` are filled in. It is split
-    /// into words as a shell would, but no shell runs it.
+    /// Any server, as a command line in which `{port}` and `{protocol}` are filled in. Quotes, `~/`
+    /// and a leading `NAME=value` work as in a shell, but no shell runs it.
     pub fn foreign(command: &str) -> anyhow::Result<Self> {
-        let argv = shlex::split(command).context("the command has a quote that is never closed")?;
+        let words =
+            shlex::split(command).context("the command has a quote that is never closed")?;
         ensure!(
-            argv.iter().any(|word| word.contains("{port}")),
+            words.iter().any(|word| word.contains("{port}")),
             "the command must say where its port goes, as in 'my-server --port {{port}}'"
         );
+        if let Some(word) = words.iter().find(|word| is_shell_operator(word)) {
+            bail!("no shell runs the command, so for {word:?} write it as: sh -c \"COMMAND\"");
+        }
+        let env = is_assignment(&words[0]).then(|| "env".into());
+        let argv = env.into_iter().chain(words.into_iter().map(expand_home));
         Ok(Self { foreign: true, ..Self::stage(argv) })
     }
 
@@ -183,5 +190,22 @@ impl Launch {
                 .into(),
             _ => word.clone(),
         }
+    }
+}
+
+fn is_shell_operator(word: &str) -> bool {
+    let redirects = [">", "2>", "&>"].iter().any(|sign| word.starts_with(sign));
+    redirects || ["&&", "||", "|", "&", ";"].contains(&word)
+}
+
+fn is_assignment(word: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    word.split_once('=').is_some_and(|(name, _)| is_name(name))
+}
+
+fn expand_home(word: String) -> OsString {
+    match word.strip_prefix("~/").zip(env::home_dir()) {
+        Some((rest, home)) => home.join(rest).into(),
+        None => word.into(),
     }
 }

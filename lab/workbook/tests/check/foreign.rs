@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::{env, hint, process, thread};
 
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+
 /// The first argument that makes the test program a server.
 pub const SERVE: &str = "--serve";
 
@@ -12,6 +14,34 @@ pub fn command(fault: &str) -> String {
     let this_program = env::current_exe().unwrap();
     let this_program = shlex::try_quote(this_program.to_str().unwrap()).unwrap();
     format!("{this_program} {SERVE} {fault} {{port}}")
+}
+
+/// The first argument that makes it a reactor with a buffer of some size for every client.
+pub const HOARD: &str = "--hoard";
+
+/// Just enough of a stage for `idle_connections`.
+pub fn hoard(size: usize) -> ! {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let epoll = Epoll::new(EpollCreateFlags::empty()).unwrap();
+    epoll.add(&listener, EpollEvent::new(EpollFlags::EPOLLIN, u64::MAX)).unwrap();
+    harness::client::raise_fd_limit().unwrap();
+    nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXCONN).unwrap();
+    println!("listening on {}", listener.local_addr().unwrap());
+    let mut clients: Vec<(TcpStream, Vec<u8>)> = Vec::new();
+    loop {
+        let mut events = [EpollEvent::empty()];
+        epoll.wait(&mut events, EpollTimeout::NONE).unwrap();
+        if let Some((stream, buffer)) = clients.get_mut(events[0].data() as usize) {
+            match stream.read(buffer) {
+                Ok(count @ 1..) => stream.write_all(&buffer[..count]).unwrap(),
+                _ => epoll.delete(stream).unwrap(),
+            }
+        } else {
+            let (stream, _) = listener.accept().unwrap();
+            epoll.add(&stream, EpollEvent::new(EpollFlags::EPOLLIN, clients.len() as u64)).unwrap();
+            clients.push((stream, vec![1; size]));
+        }
+    }
 }
 
 pub fn serve(fault: &'static str, port: &str) -> ! {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use std::{env, fs, io, process};
 
 use assert_cmd::Command;
+use harness::check::{Subject, named};
 use harness::observe::{Observer, wait_until};
 use harness::server::Launch;
 use libtest_mimic::{Arguments, Trial};
@@ -44,11 +45,18 @@ fn main() -> ExitCode {
     {
         foreign::serve(fault, port);
     }
+    if let [_, first, size, ..] = &env::args().collect::<Vec<_>>()[..]
+        && first == foreign::HOARD
+    {
+        foreign::hoard(size.parse().unwrap());
+    }
     let mut trials = trials![
         a_stage_is_checked_by_name,
         misuse_is_explained,
         names_are_unique,
         a_foreign_server_gets_the_checks_of_its_protocol,
+        a_command_is_read_as_a_shell_would_or_refused,
+        an_idle_client_may_cost_half_a_kib_but_not_two,
         a_skipped_check_is_no_success,
         a_failure_tells_its_story,
         a_later_todo_does_not_hide_a_wrong_reply,
@@ -131,6 +139,29 @@ fn a_foreign_server_gets_the_checks_of_its_protocol() {
     let reports = reports(&["1", "--command", &server, "--only", only], 0);
     assert_eq!(column(&reports, "status"), ["passed", "passed", "skipped"]);
     assert_eq!(reports[2]["reason"], "needs the redis protocol");
+}
+
+fn a_command_is_read_as_a_shell_would_or_refused() {
+    let server = r#"PORT={port} sh -c 'exec "$0" serve 3 --listen "$PORT"' ~/workbook"#;
+    let mut command = Command::new(WORKBOOK);
+    command.env("HOME", Path::new(WORKBOOK).parent().unwrap());
+    command.args(["check", "3", "--only", "echoes", "--command", server]).assert().success();
+    for line in ["cd mine && ./server {port}", "./server {port} >/dev/null", "./server {port} &"] {
+        assert_mentions(&check(&["3", "--command", line], 2), "sh -c");
+    }
+}
+
+fn an_idle_client_may_cost_half_a_kib_but_not_two() {
+    let judge = |size: &str| {
+        let launch = Launch::stage([env::current_exe().unwrap()]).args([foreign::HOARD, size]);
+        named(3, &["idle_connections"]).unwrap()[0].judge(&Subject::new(launch, 3))
+    };
+    let frugal = judge("512");
+    assert!(frugal.failure.is_none(), "{frugal:?}");
+    // A crowd that was scaled down or skipped is too small to tell.
+    if frugal.notes.is_empty() && frugal.reason.is_none() {
+        assert_mentions(&judge("2048").failure.unwrap().expected, "memory to grow by under");
+    }
 }
 
 fn a_skipped_check_is_no_success() {
