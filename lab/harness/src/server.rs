@@ -27,6 +27,7 @@ pub use diagnosis::{Diagnosis, Exit};
 pub use launch::Launch;
 pub use output::Output;
 use running::Running;
+pub use warden::Warden;
 
 use crate::client::{Client, Mismatch, Protocol};
 use crate::observe::{Observer, Patience, Stall, wait_until};

@@ -2,7 +2,6 @@
 
 pub mod text;
 
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use harness::check::{self, Check, Report, Status, Subject};
@@ -12,6 +11,7 @@ use serde::Serialize;
 
 use crate::Misuse;
 use crate::course::{self, folder::Folder};
+use crate::output::print;
 use crate::stage::Stage;
 
 /// Judge a server: does it behave, and is it the model that it claims to be?
@@ -102,14 +102,6 @@ pub fn judge(launch: Launch, stage: Stage, checks: &[&Check]) -> Verdict {
     });
     bar.finish_and_clear();
     Verdict::new(stage, reports)
-}
-
-/// Prints `text`. A reader that has seen enough, such as `head`, does not change the verdict.
-pub fn print(text: &str) -> io::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome,
-    }
 }
 
 impl Verdict {

@@ -20,13 +20,13 @@ mod verdict;
 pub mod workload;
 
 use std::ffi::OsString;
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::check::print;
+use crate::output::{self, Format, Outputs, cannot_write};
 pub use plan::scale_down;
 use report::Report;
 use workload::Kind;
@@ -68,60 +68,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let outputs = Outputs::new([(Format::Json, &args.json), (Format::Html, &args.html)])?;
     let report = match &args.from {
         Some(path) => Report::read(path)?,
         None => {
             let schedule = args.plan.schedule()?;
-            args.try_outputs()?;
+            args.export.as_deref().map(make_folder).transpose()?;
             schedule.run()?
         }
     };
-    // Files first: a closed pipe must not cost the user minutes of measuring.
-    let saved = args.save(&report);
-    if ![&args.json, &args.html].into_iter().flatten().any(|path| is_stdout(path)) {
-        let is_brief = !args.details && report.workloads.len() == Kind::DEFAULT.len();
-        let overview = text::overview(&report).filter(|_| is_brief);
-        print(&overview.unwrap_or_else(|| text::details(&report)))?;
-    }
-    saved?;
+    let exported = args.export.as_deref().map(|folder| export_to(folder, &report));
+    let is_brief = !args.details && report.workloads.len() == Kind::DEFAULT.len();
+    let overview = text::overview(&report).filter(|_| is_brief);
+    outputs.deliver(
+        &overview.unwrap_or_else(|| text::details(&report)),
+        |format| match format {
+            Format::Html => export::page(&report),
+            _ => Ok(serde_json::to_string_pretty(&report)? + "\n"),
+        },
+    )?;
+    exported.transpose()?;
     Ok(ExitCode::from(u8::from(args.from.is_none() && report.has_failures())))
 }
 
-impl Args {
-    /// Finds a mistyped path before the run, and leaves an earlier report as it is.
-    fn try_outputs(&self) -> Result<()> {
-        for path in [&self.json, &self.html].into_iter().flatten() {
-            if is_stdout(path) {
-                continue;
-            }
-            let is_new = path.symlink_metadata().is_err();
-            let opened = OpenOptions::new().append(true).create(true).open(path);
-            opened.with_context(|| cannot_write(path))?;
-            if is_new {
-                fs::remove_file(path)?;
-            }
-        }
-        if let Some(folder) = &self.export {
-            fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
-        }
-        Ok(())
-    }
+/// Makes `folder` if need be, and sees that a file can be made in it.
+fn make_folder(folder: &Path) -> Result<()> {
+    let trial = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    trial.map(drop).with_context(|| cannot_write(folder))
+}
 
-    fn save(&self, report: &Report) -> Result<()> {
-        if let Some(path) = &self.json {
-            write(path, &(serde_json::to_string_pretty(report)? + "\n"))?;
-        }
-        if let Some(path) = &self.html {
-            write(path, &export::page(report)?)?;
-        }
-        if let Some(folder) = &self.export {
-            fs::create_dir_all(folder).with_context(|| cannot_write(folder))?;
-            for (name, content) in export::files(report)? {
-                write(&folder.join(name), &content)?;
-            }
-        }
-        Ok(())
-    }
+fn export_to(folder: &Path, report: &Report) -> Result<()> {
+    make_folder(folder)?;
+    let mut files = export::files(report)?.into_iter();
+    files.try_for_each(|(name, content)| output::write(&folder.join(name), &content))
 }
 
 /// Run the tokio server that `compare` enters
@@ -134,19 +113,4 @@ pub struct TokioArgs {
 
 pub fn serve_tokio(args: TokioArgs) -> ExitCode {
     tokio_peer::main(["serve-tokio".into()].into_iter().chain(args.flags).collect())
-}
-
-fn is_stdout(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-fn write(path: &Path, content: &str) -> Result<()> {
-    match is_stdout(path) {
-        true => Ok(print(content)?),
-        false => fs::write(path, content).with_context(|| cannot_write(path)),
-    }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
 }

@@ -69,7 +69,7 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
         text += &wrap(&format!("{word:9}{topic:15}"), seen);
         text.extend(cure.map(|cure| wrap(&format!("{:24}cure: ", ""), cure)));
     }
-    crate::check::print(&text)?;
+    crate::output::print(&text)?;
     let is_broken = findings.iter().any(|finding| matches!(finding.health, Health::Broken(_)));
     Ok(ExitCode::from(u8::from(is_broken)))
 }

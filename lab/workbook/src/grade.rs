@@ -8,26 +8,29 @@ mod examiner;
 pub mod judge;
 mod marks;
 pub mod sandbox;
+mod scratch;
 mod submission;
 mod supervise;
 mod syscalls;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::fs::{self, File};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
 use self::examiner::Examiner;
 use self::marks::Mark;
 use self::sandbox::Sandbox;
+use self::scratch::Scratch;
+use crate::Misuse;
 use crate::course::exercise::Exercise;
+use crate::output::{Format, Outputs, remark};
 use crate::stage::Stage;
 
 /// Mark exercise folders: 10 points a step, and 10 for passing every check of the stage
@@ -64,17 +67,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let sandbox = choose_sandbox(args.no_sandbox)?;
     let set = || args.stage.map(|stage| Exercise::new(stage, args.bug.as_deref()));
     set().transpose()?;
-    for path in args.csv.iter().chain(&args.json) {
-        // Find out now, and not after the marking, that a file cannot be written.
-        let opened = File::options().append(true).create(true).open(path);
-        opened.with_context(|| format!("cannot write {}", path.display()))?;
+    for folder in &args.folders {
+        // A slip of the teacher's must not turn into a student's zero.
+        let missing = Misuse(format!("there is no folder {folder:?}"));
+        ensure!(folder.symlink_metadata().is_ok(), missing);
     }
+    let outputs = Outputs::new([(Format::Csv, &args.csv), (Format::Json, &args.json)])?;
+    let sandbox = choose_sandbox(args.no_sandbox)?;
     let exercise_in = |root: &PathBuf| set().unwrap_or_else(|| submission::exercise(root));
     let exercises: Vec<_> = args.folders.iter().map(exercise_in).collect();
 
+    let _scratch = Scratch::enter()?;
     let target = tempfile::tempdir()?;
     let examiners = examiners(exercises.iter().flatten(), target.path(), sandbox)?;
     let work: Vec<_> = args.folders.iter().zip(&exercises).collect();
@@ -91,23 +96,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         mark
     });
 
-    if let Some(path) = &args.csv {
-        fs::write(path, marks::csv(&marks)?)?;
-    }
-    if let Some(path) = &args.json {
-        let unmarked: HashMap<_, _> =
-            examiners.iter().map(|(stage, e)| (stage, &e.unmarked)).collect();
-        let json =
-            serde_json::json!({ "submissions": marks::json(&marks), "unmarked_checks": unmarked });
-        fs::write(path, format!("{json:#}\n"))?;
-    }
-    println!("{}", marks::table(&marks));
+    let unmarked: HashMap<_, _> = examiners.iter().map(|(stage, e)| (stage, &e.unmarked)).collect();
+    let json =
+        serde_json::json!({ "submissions": marks::json(&marks), "unmarked_checks": unmarked });
+    outputs.deliver(&(marks::table(&marks) + "\n"), |format| match format {
+        Format::Csv => marks::csv(&marks),
+        _ => Ok(format!("{json:#}\n")),
+    })?;
     Ok(if examiners.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn choose_sandbox(refused: bool) -> Result<Sandbox> {
     if refused {
-        eprintln!("No sandbox: a submission can read, change or delete any file of yours.");
+        remark("No sandbox: a submission can read, change or delete any file of yours.");
         return Ok(Sandbox::Off);
     }
     Sandbox::probe().context(
@@ -126,10 +127,11 @@ fn examiners<'a>(
     let mut examiners = HashMap::new();
     for stage in exercises.map(|exercise| exercise.stage) {
         if let Entry::Vacant(entry) = examiners.entry(stage.number()) {
-            eprintln!("Building our own stage {}, to try this machine out on it.", stage.number());
+            remark(&format!("Building our own {stage}, to try this machine out on it."));
             let unmarked = &entry.insert(Examiner::prepare(stage, target, sandbox)?).unmarked;
             if !unmarked.is_empty() {
-                eprintln!("Not marked, since it does not pass them here: {}.", unmarked.join(", "));
+                let names = unmarked.join(", ");
+                remark(&format!("Not marked, since it does not pass them here: {names}."));
             }
         }
     }

@@ -14,12 +14,12 @@ use nix::unistd::Pid;
 use procfs::process::{FDTarget, Process, all_processes};
 
 use crate::Misuse;
-use crate::check::print;
 use crate::compare::knobs::{self, Knobs};
 use crate::compare::scale_down;
 use crate::compare::units::{bytes, count, micros, percent, rate};
 use crate::compare::workload::{Kind, describe};
 use crate::machine::Machine;
+use crate::output::{print, remark};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let machine = Machine::survey()?;
     let mut traffic = args.traffic()?;
     if let Some(note) = scale_down("the load", &mut traffic, &machine.lowest_ceiling())? {
-        eprintln!("{note}");
+        remark(&note);
     }
     let server = owner(args.address);
     let rss_before = server.map(Observer::rss);

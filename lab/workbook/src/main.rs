@@ -7,6 +7,7 @@ mod doctor;
 mod grade;
 mod load;
 mod machine;
+mod output;
 mod page;
 mod serve;
 mod stage;
@@ -73,7 +74,7 @@ fn main() -> ExitCode {
         Command::Confine(args) => grade::sandbox::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        output::remark(&format!("error: {error:#}"));
         ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
     })
 }

@@ -7,11 +7,10 @@ mod text;
 mod timeline;
 mod words;
 
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use harness::server::Launch;
@@ -19,6 +18,7 @@ use indicatif::ProgressBar;
 use nix::sys::utsname::uname;
 
 use crate::Misuse;
+use crate::output::{Format, Outputs, remark};
 use crate::stage::Stage;
 use crate::with::With;
 use timeline::{Recording, Timeline};
@@ -60,21 +60,16 @@ struct Player {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let outputs = Outputs::new([(Format::Json, &args.json), (Format::Html, &args.html)])?;
     let recording = match &args.from {
         Some(file) => select(Recording::load(file)?, &args.stages)?,
         None => record(&players(&args)?)?,
     };
-    // A reader who pipes the text into `head` still wants the files.
-    match io::stdout().write_all(text::render(&recording).as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => {}
-    }
-    if let Some(file) = &args.json {
-        save(file, serde_json::to_string_pretty(&recording)? + "\n")?;
-    }
-    if let Some(file) = &args.html {
-        save(file, html::render(&recording)?)?;
-    }
+    outputs.deliver(&text::render(&recording), |format| match format {
+        Format::Html => html::render(&recording),
+        _ => Ok(serde_json::to_string_pretty(&recording)? + "\n"),
+    })?;
+    outputs.paths().for_each(|path| remark(&format!("wrote {}", path.display())));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -135,10 +130,4 @@ fn select(mut recording: Recording, stages: &[Stage]) -> Result<Recording> {
         recording.timelines = stages.iter().map(find).collect::<Result<_, _>>()?;
     }
     Ok(recording)
-}
-
-fn save(file: &Path, contents: String) -> Result<()> {
-    fs::write(file, contents).with_context(|| format!("cannot write {}", file.display()))?;
-    eprintln!("wrote {}", file.display());
-    Ok(())
 }

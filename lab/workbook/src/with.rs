@@ -7,7 +7,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, ensure};
 use harness::server::Launch;
 
-use crate::course::folder::Folder;
+use crate::Misuse;
+use crate::course::folder::{Folder, MARKER};
 use crate::stage::Stage;
 
 const LONGEST_NAME: usize = 40;
@@ -33,6 +34,8 @@ impl With {
         let Some(root) = self.folder() else {
             return Ok(None);
         };
+        let stranger = format!("{} is no exercise folder: it has no {MARKER}", root.display());
+        ensure!(root.join(MARKER).exists(), Misuse(stranger));
         let folder = Folder::open(&root)?;
         let build = folder.build(profile)?;
         let complaint = format!("{} does not compile:\n{}", root.display(), build.errors);

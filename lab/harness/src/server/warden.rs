@@ -34,7 +34,7 @@ for round in 1 2 3; do
 done
 "#;
 
-/// Watches over one server.
+/// Watches over one program, and kills it with all that it started if we die.
 #[derive(Debug)]
 pub struct Warden {
     shell: Child,
@@ -42,6 +42,7 @@ pub struct Warden {
 }
 
 impl Warden {
+    /// Starts a warden, which has nothing to watch yet.
     pub fn start() -> io::Result<Self> {
         let mark = RandomState::new().hash_one(()) >> 2 | 1 << 61;
         let shell = Command::new("/bin/sh")
@@ -86,7 +87,7 @@ impl Warden {
 }
 
 impl Drop for Warden {
-    /// Without [`Self::finish`] there never was a server, and any id that it has read is stale.
+    /// Without [`Self::finish`] the program never ran or has been reaped, so its id is stale.
     fn drop(&mut self) {
         let _ = self.shell.kill();
         let _ = self.shell.wait();

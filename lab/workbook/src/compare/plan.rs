@@ -72,6 +72,10 @@ fn short_time(text: &str) -> Result<Duration, String> {
     time_within(text, Duration::from_micros(10), Duration::from_secs(60))
 }
 
+fn misuse(error: anyhow::Error) -> Misuse {
+    Misuse(format!("{error:#}"))
+}
+
 pub struct Schedule {
     machine: Machine,
     cores: Cores,
@@ -83,7 +87,6 @@ pub struct Schedule {
 
 impl Plan {
     pub fn schedule(&self) -> Result<Schedule> {
-        let misuse = |error: anyhow::Error| Misuse(format!("{error:#}"));
         let machine = Machine::survey()?;
         let cores = Cores::new(&machine.cores);
         let mut workloads = self.workloads(&cores).map_err(misuse)?;
@@ -96,7 +99,7 @@ impl Plan {
         let Choices { rounds, duration, workload, full, .. } = &self.choices;
         let is_default = rounds.is_none() && duration.is_none() && workload.is_empty() && !full;
         Ok(Schedule {
-            entrants: self.choices.entrants().map_err(misuse)?,
+            entrants: self.choices.entrants()?,
             time_per_server: is_default.then_some(TIME_PER_SERVER),
             machine,
             cores,
@@ -136,7 +139,7 @@ impl Choices {
             _ => Vec::new(),
         };
         for server in &self.servers {
-            entrants.extend(Entrant::named(server)?);
+            entrants.extend(Entrant::named(server).map_err(misuse)?);
         }
         for with in &self.with {
             entrants.push(Entrant::users_own(with)?);

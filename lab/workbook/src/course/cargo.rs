@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use harness::server::Warden;
 use serde::Deserialize;
 
 /// How a build ended.
@@ -59,13 +60,19 @@ pub fn build(root: &Path, target: &Path, profile: &str) -> Result<Build> {
     } else {
         "json"
     };
-    let output = tool("cargo")
+    let mut cargo = tool("cargo");
+    cargo
         .args(["build", "--quiet", "--profile", profile, "--message-format", format])
         .arg("--target-dir")
         .arg(target)
         .current_dir(root)
-        .output()
-        .context("cannot run cargo; install Rust from https://rustup.rs")?;
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    // If we are killed, the warden ends cargo and its compilers.
+    let mut warden = Warden::start()?;
+    let cargo =
+        warden.spawn(cargo).context("cannot run cargo; install Rust from https://rustup.rs")?;
+    let output = cargo.wait_with_output()?;
 
     let mut build = Build {
         program: None,

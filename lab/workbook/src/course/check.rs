@@ -9,7 +9,8 @@ use super::cargo::Build;
 use super::folder::Folder;
 use super::standing::Standing;
 use crate::Misuse;
-use crate::check::{Args, Format, Verdict, print, select};
+use crate::check::{Args, Format, Verdict, select};
+use crate::output::{print, remark};
 
 pub fn run(folder: &Folder, args: &Args) -> Result<ExitCode> {
     let (exercise, stage) = (&folder.exercise, folder.exercise.stage);
@@ -32,7 +33,9 @@ pub fn run(folder: &Folder, args: &Args) -> Result<ExitCode> {
         })?;
         return Ok(ExitCode::FAILURE);
     };
-    eprint!("{}", build.warnings);
+    if !build.warnings.is_empty() {
+        remark(build.warnings.trim_end_matches('\n'));
+    }
 
     let mut standing = Standing::new(exercise);
     standing.judge(program, &checks);

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::folder::Folder;
-use crate::check::print;
+use crate::output::print;
 
 /// In an exercise folder: give the next hint
 #[derive(clap::Args)]

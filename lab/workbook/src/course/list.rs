@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::folder::Folder;
 use super::manifest::Manifest;
-use crate::check::print;
+use crate::output::print;
 use crate::stage::Stage;
 
 /// List the stages, their steps and their bug hunts; in an exercise folder, your progress too

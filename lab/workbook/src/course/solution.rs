@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::folder::Folder;
 use super::manifest::Bug;
 use super::rewrite;
-use crate::check::print;
+use crate::output::print;
 
 /// In an exercise folder: show our answer to a step, and change nothing
 #[derive(clap::Args)]

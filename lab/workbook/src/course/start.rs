@@ -1,6 +1,7 @@
 //! `workbook start`: writes an exercise into a new folder.
 
 use std::env;
+use std::fmt::Write;
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, bail};
 
 use super::exercise::Exercise;
 use super::{folder, project};
+use crate::output::print;
 use crate::stage::Stage;
 
 /// Start an exercise: build a stage yourself, or hunt a bug in it
@@ -39,17 +41,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     project::write(&args.dir, &files)?;
     fs::set_permissions(args.dir.join("workbook"), Permissions::from_mode(0o755))?;
 
-    println!("Wrote {exercise} to {}.\n", args.dir.display());
+    let mut text = format!("Wrote {exercise} to {}.\n\n", args.dir.display());
     match &exercise.bug {
-        Some(bug) => println!("Ticket: {}\n\n{}", bug.title, bug.ticket.trim()),
+        Some(bug) => writeln!(text, "Ticket: {}\n\n{}", bug.title, bug.ticket.trim())?,
         None => {
             for (step, number) in exercise.steps.iter().zip(1..) {
-                println!("  {number}. {} ({} minutes)", step.title, step.minutes);
+                writeln!(text, "  {number}. {} ({} minutes)", step.title, step.minutes)?;
             }
         }
     }
-    println!("\nIts README.md has the details. Next:\n");
-    println!("    cd {} && ./workbook check", quote(&args.dir)?);
+    writeln!(text, "\nIts README.md has the details. Next:\n")?;
+    writeln!(text, "    cd {} && ./workbook check", quote(&args.dir)?)?;
+    print(&text)?;
     Ok(ExitCode::SUCCESS)
 }
 

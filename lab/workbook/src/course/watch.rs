@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use super::check::errors;
 use super::folder::Folder;
 use super::standing::Standing;
-use crate::check::print;
+use crate::output::print;
 
 /// Polling works where inotify is silent, as on WSL's Windows drives, and the files are few.
 const LOOK_EVERY: Duration = Duration::from_millis(100);

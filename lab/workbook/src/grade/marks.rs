@@ -80,14 +80,14 @@ pub fn table(marks: &[Mark]) -> String {
     table.trim_fmt()
 }
 
-pub fn csv(marks: &[Mark]) -> Result<Vec<u8>> {
+pub fn csv(marks: &[Mark]) -> Result<String> {
     let mut builder = csv::WriterBuilder::new();
     // Quoted, a name also stays in one cell where spreadsheets split at semicolons.
     let mut writer = builder.quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
     for row in rows(marks, never_a_formula) {
         writer.write_record(row)?;
     }
-    Ok(writer.into_inner()?)
+    Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
 pub fn json(marks: &[Mark]) -> Value {
@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn folder_names_stay_text_in_csv() {
         let marks = [mark("=1+1", &[10, 0]), mark("李 \"雷\",\n", &[10]), mark(" @a", &[])];
-        let text = String::from_utf8(csv(&marks).unwrap()).unwrap();
+        let text = csv(&marks).unwrap();
         let lines: Vec<_> = text.lines().skip(1).collect();
         assert_eq!(
             lines,

@@ -3,6 +3,8 @@
 mod grading;
 mod installed;
 mod learning;
+mod manners;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::fs;
