@@ -25,6 +25,7 @@ impl Buffer {
     }
 
     /// How much memory the buffer holds on to.
+    #[inline]
     pub fn capacity(&self) -> usize {
         self.bytes.capacity()
     }
@@ -91,6 +92,7 @@ impl Buffer {
     }
 
     /// Gives memory back if most of it is unused. An empty buffer gives back all of it.
+    #[inline]
     pub fn shrink(&mut self) {
         // Growth doubles, so waiting for an eighth keeps the two from undoing each other.
         if self.len() * 8 < self.capacity() {
