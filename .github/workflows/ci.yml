@@ -20,3 +20,10 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run
+
+  oldest-rust:
+    runs-on: ubuntu-24.04-arm
+    container: rust:1.88-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      - run: cargo check --locked --workspace --all-targets
