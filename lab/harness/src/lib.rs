@@ -3,6 +3,7 @@
 pub mod check;
 pub mod client;
 pub mod experiment;
+pub mod limits;
 pub mod observe;
 pub mod server;
 pub mod trace;

@@ -8,7 +8,7 @@ use harness::trace::Tracer;
 
 use crate::compare::text::wrap;
 use crate::compare::units::count;
-use crate::machine::{self, Ceiling, Machine};
+use crate::machine::{Ceiling, Machine};
 use crate::stage::Stage;
 
 /// The largest workload, with its busy connections.
@@ -114,7 +114,7 @@ fn room(ceiling: &Ceiling) -> Finding {
 }
 
 fn backlog() -> Option<Finding> {
-    let longest = *machine::numbers("/proc/sys/net/core/somaxconn").first()? as usize;
+    let longest = *harness::limits::numbers("/proc/sys/net/core/somaxconn").first()? as usize;
     let finding =
         Finding::new("backlog", format!("{} clients can wait to be accepted", count(longest)));
     Some(finding.limited_if(longest < 1024, "run `sudo sysctl net.core.somaxconn=4096`"))

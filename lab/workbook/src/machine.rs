@@ -1,13 +1,12 @@
 //! What this machine is, and how much load its limits allow.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use harness::limits::{cgroup_room, limit, numbers, thread_room};
 use nix::sched::{CpuSet, sched_getaffinity};
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::resource::Resource;
 use nix::unistd::Pid;
-use procfs::process::Process;
 use procfs::{CpuInfo, Current, Meminfo};
 use serde::{Deserialize, Serialize};
 
@@ -53,10 +52,7 @@ impl Machine {
             kernel: fs::read_to_string("/proc/sys/kernel/osrelease")?.trim().into(),
             cores: cores()?,
             fd_limit: harness::client::raise_fd_limit()? as u64,
-            // The user's other programs count against this limit too, so leave them half.
-            thread_limit: (limit(Resource::RLIMIT_NPROC).map(|all| all / 2).into_iter())
-                .chain(cgroup_room("pids", "pids.max", Some("pids.current")))
-                .min(),
+            thread_limit: thread_room(),
             address_space_limit: limit(Resource::RLIMIT_AS),
             // A cgroup's usage is mostly page cache, which gives way, so it is not subtracted.
             available_memory: (free.into_iter())
@@ -121,34 +117,4 @@ fn cores() -> Result<Vec<usize>> {
     });
     cores.truncate(common::flags::cores().get());
     Ok(cores)
-}
-
-fn limit(resource: Resource) -> Option<u64> {
-    let (soft, _) = getrlimit(resource).ok()?;
-    (soft != RLIM_INFINITY).then_some(soft)
-}
-
-/// The least room under a limit, in any of our cgroups and their ancestors, of version 1 or 2.
-fn cgroup_room(controller: &str, limit: &str, usage: Option<&str>) -> Option<u64> {
-    let room = |folder: &Path| {
-        let first = |file| numbers(folder.join(file)).first().copied();
-        Some(first(limit)?.saturating_sub(usage.and_then(first).unwrap_or(0)))
-    };
-    let groups = Process::myself().ok()?.cgroups().ok()?.into_iter();
-    let rooms = groups.filter_map(|group| {
-        let mut folder = PathBuf::from("/sys/fs/cgroup");
-        if !group.controllers.is_empty() {
-            folder.push(group.controllers.iter().find(|&name| name == controller)?);
-        }
-        folder.push(group.pathname.trim_start_matches('/'));
-        folder.ancestors().filter_map(room).min()
-    });
-    rooms.min()
-}
-
-/// The numbers in a file of `/proc` or `/sys`; none if it is missing or says `max`.
-pub fn numbers(path: impl AsRef<Path>) -> Vec<u64> {
-    let text = fs::read_to_string(path).unwrap_or_default();
-    let words = text.split(|c: char| !c.is_ascii_digit());
-    words.filter_map(|word| word.parse().ok()).collect()
 }

@@ -1,8 +1,9 @@
-//! Many nameless clients, within this process's limit on fds.
+//! Many nameless clients, within this process's limits.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::runner::threads;
 use super::{Outcome, Scene, Stop, at_once};
 use crate::client::{Client, Mismatch, PING, raise_fd_limit};
 use crate::server::Server;
@@ -31,14 +32,21 @@ impl Crowd {
 
     /// Makes room for `wanted` clients, or for as many as fit. Skips if that is under `least`.
     pub fn plan(scene: &Scene, wanted: usize, least: usize) -> Outcome<Self> {
-        let limit = raise_fd_limit().unwrap_or(0);
+        let fds = raise_fd_limit().unwrap_or(0);
+        // In stage 1, every client is a thread too.
+        let (limit, why) = match threads() {
+            threads if scene.stage() == 1 && threads < fds => {
+                (threads, format!("there is room for {threads} threads"))
+            }
+            _ => (fds, format!("the limit on open files is {fds}")),
+        };
         let planned = wanted.min(limit.saturating_sub(at_once() * FDS_PER_CHECK));
         if planned < least {
-            let reason = format!("needs {least} clients, and the limit on open files is {limit}");
+            let reason = format!("needs {least} clients, and {why}");
             return Err(Stop::Skip(reason));
         }
         if planned < wanted {
-            scene.note(format!("only {planned} clients: the limit on open files is {limit}"));
+            scene.note(format!("only {planned} clients: {why}"));
         }
         let take_turn = || TURN.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(Self { clients: Vec::new(), planned, _turn: (limit < PLENTY).then(take_turn) })

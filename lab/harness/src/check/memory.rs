@@ -173,10 +173,12 @@ fn request_limits(scene: &Scene) -> Outcome {
 }
 
 fn idle_connections(scene: &Scene) -> Outcome {
-    let mut crowd = Crowd::plan(scene, 10_000, 400)?;
-    let server = scene.start()?;
     // Enough to wake every thread, so that what a thread costs is not put down to the crowd.
-    let mut regulars = Crowd::gather(scene, &server, 32)?;
+    const REGULARS: usize = 32;
+    // They count among the 10,000, which is all that Redis takes by default.
+    let mut crowd = Crowd::plan(scene, 10_000 - REGULARS, 400)?;
+    let server = scene.start()?;
+    let mut regulars = Crowd::gather(scene, &server, REGULARS)?;
     regulars.ping(scene)?;
     let baseline = Baseline::of(&server);
     crowd.connect(scene, &server)?;

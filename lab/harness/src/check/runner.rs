@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::{Check, Failure, Report, Scene, Status, Stop, Subject};
 use crate::client::{Mismatch, raise_fd_limit};
+use crate::limits::thread_room;
 use crate::server::Diagnosis;
 
 const AT_ONCE: usize = 12;
@@ -39,9 +40,15 @@ pub fn run(subject: &Subject, checks: &[&Check], progress: impl Fn(&Report) + Sy
     reports.into_iter().flatten().collect()
 }
 
-/// How many checks to run at a time. Under a low limit on fds, they must leave each other enough.
+/// How many checks to run at a time. Under a low limit on fds or threads, they must leave each
+/// other enough.
 pub fn at_once() -> usize {
-    (raise_fd_limit().unwrap_or(0) / 128).clamp(1, AT_ONCE)
+    (raise_fd_limit().unwrap_or(0).min(threads()) / 128).clamp(1, AT_ONCE)
+}
+
+/// How many threads the checks and their servers can have between them.
+pub(super) fn threads() -> usize {
+    thread_room().map_or(usize::MAX, |room| room as usize)
 }
 
 impl Check {

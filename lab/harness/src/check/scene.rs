@@ -41,11 +41,8 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn play(&mut self, check: &Check) -> Outcome {
-        let protocol = self
-            .subject
-            .protocol_for(check.needs)
-            .inspect_err(|_| self.step("start the server"))?;
-        self.launch = self.launch().protocol(protocol);
+        let launch = self.subject.launch_for(check.needs);
+        self.launch = launch.inspect_err(|_| self.step("start the server"))?;
         (check.run)(self)?;
         let flooded = self.servers.borrow().iter().any(|s| s.has_flooded());
         super::require(!flooded, "a few lines of output", "a flood")

@@ -4,11 +4,16 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::{Needs, Outcome, Stop};
-use crate::client::{Protocol, Reply};
-use crate::server::Launch;
+use crate::client::{PING, Protocol, Reply};
+use crate::observe::wait_until;
+use crate::server::{Launch, Server};
 
 /// No check takes a working server nearly this long, even on a busy machine.
 const LIFETIME: Duration = Duration::from_secs(120);
+/// To wait out a spin in each of 80 checks would take most of a minute. So a server that has been
+/// seen to spend the first of these on a PING, and not answer it, gets only the second from then on.
+const FIRST_SPIN: Duration = Duration::from_millis(500);
+const LATER_SPINS: Duration = Duration::from_millis(80);
 
 /// A server, and the stage that it claims to be.
 #[derive(Debug)]
@@ -24,6 +29,7 @@ struct Abilities {
     echo: bool,
     redis: bool,
     jobs: bool,
+    spins: bool,
 }
 
 impl Subject {
@@ -32,9 +38,14 @@ impl Subject {
         Self { launch: launch.lifetime(LIFETIME), stage, abilities: OnceLock::new() }
     }
 
-    /// The protocol for a check with these needs, or why it cannot run.
-    pub(super) fn protocol_for(&self, needs: Needs) -> Outcome<Protocol> {
+    /// How to start the server for a check with these needs, or why that check cannot run.
+    pub(super) fn launch_for(&self, needs: Needs) -> Outcome<Launch> {
         let can = self.abilities.get_or_init(|| self.probe()).clone()?;
+        let launch = self.launch.clone().protocol(self.protocol_for(needs, can)?);
+        Ok(if can.spins { launch.spin_limit(LATER_SPINS) } else { launch })
+    }
+
+    fn protocol_for(&self, needs: Needs, can: Abilities) -> Outcome<Protocol> {
         let lacks = match needs {
             Needs::Stage if self.launch.is_foreign() => "a stage's own command line and limits",
             Needs::Any | Needs::Echo | Needs::Stage if can.echo => return Ok(Protocol::Echo),
@@ -53,12 +64,13 @@ impl Subject {
     fn probe(&self) -> Outcome<Abilities> {
         if !self.launch.is_foreign() {
             // A half-built stage may pass the early checks before it can answer anything.
-            self.launch.start()?;
-            return Ok(Abilities { echo: true, redis: true, jobs: true });
+            let spins = spins_in_silence(&self.launch.start()?);
+            return Ok(Abilities { echo: true, redis: true, jobs: true, spins });
         }
         let first = self.launch.find_protocol()?;
         let redis = first == Protocol::Redis || self.launch.chooses_protocol();
-        Ok(Abilities { echo: first == Protocol::Echo, redis, jobs: redis && !self.refuses_jobs() })
+        let jobs = redis && !self.refuses_jobs();
+        Ok(Abilities { echo: first == Protocol::Echo, redis, jobs, spins: false })
     }
 
     /// Only a plain refusal excuses a server. Any other trouble is for the checks to show.
@@ -69,4 +81,17 @@ impl Subject {
         let reply = server.connect().and_then(|mut c| c.call("DEBUG SLEEP 0"));
         matches!(reply, Ok(Reply::Error(_)))
     }
+}
+
+fn spins_in_silence(server: &Server) -> bool {
+    let Ok(client) = server.connect().and_then(|mut client| client.send(PING).map(|()| client))
+    else {
+        return false;
+    };
+    let observer = server.observe();
+    let first = observer.cpu_time();
+    let has_spun = || observer.cpu_time().saturating_sub(first) > FIRST_SPIN;
+    let has_answered = || client.has_news(Duration::ZERO);
+    wait_until(Duration::from_secs(10), || has_answered() || observer.is_asleep() || has_spun());
+    has_spun() && !has_answered()
 }

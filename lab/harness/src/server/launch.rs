@@ -13,6 +13,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::Pid;
 
+use super::running::Leash;
 use super::{Diagnosis, Running, Server, port};
 use crate::client::Protocol;
 
@@ -25,7 +26,7 @@ pub struct Launch {
     listen: SocketAddr,
     limits: Vec<(Resource, u64, u64)>,
     cores: Option<CpuSet>,
-    lifetime: Option<Duration>,
+    leash: Leash,
 }
 
 impl Launch {
@@ -38,7 +39,7 @@ impl Launch {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             limits: Vec::new(),
             cores: None,
-            lifetime: None,
+            leash: Leash::default(),
         }
     }
 
@@ -120,7 +121,13 @@ impl Launch {
 
     /// Kills the server after this long, which ends every wait for it.
     pub fn lifetime(mut self, lifetime: Duration) -> Self {
-        self.lifetime = Some(lifetime);
+        self.leash.lifetime = Some(lifetime);
+        self
+    }
+
+    /// For a server that is known to spin and not answer: kills it once it has used this much CPU.
+    pub(crate) fn spin_limit(mut self, cpu_time: Duration) -> Self {
+        self.leash.spin = Some(cpu_time);
         self
     }
 
@@ -146,7 +153,7 @@ impl Launch {
         if self.foreign && listen.port() == 0 {
             listen = port::free(listen).map_err(|e| Diagnosis::NotStarted(e.to_string()))?;
         }
-        let process = Running::spawn(self.command(listen)?, self.lifetime)?;
+        let process = Running::spawn(self.command(listen)?, self.leash)?;
         let port = match self.foreign {
             true => listen.port(),
             false => port::announced(&process)?,

@@ -22,6 +22,13 @@ const FLOOD: u64 = 8 << 20;
 /// If a server has printed more than this when something fails, that is the likely reason.
 const TORRENT: u64 = 1 << 20;
 
+/// How long a server may live, and how much CPU time it may use, before it is killed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Leash {
+    pub lifetime: Option<Duration>,
+    pub spin: Option<Duration>,
+}
+
 /// A started process, the warden that kills it if we cannot, and the thread that reads its output.
 #[derive(Debug)]
 pub struct Running {
@@ -40,13 +47,13 @@ struct Shared {
 }
 
 impl Running {
-    pub fn spawn(command: Command, lifetime: Option<Duration>) -> Result<Self, Diagnosis> {
+    pub fn spawn(command: Command, leash: Leash) -> Result<Self, Diagnosis> {
         let program = printable(&command.get_program().to_string_lossy());
-        Self::try_spawn(command, lifetime)
+        Self::try_spawn(command, leash)
             .map_err(|error| Diagnosis::NotStarted(format!("{program}: {error}")))
     }
 
-    fn try_spawn(mut command: Command, lifetime: Option<Duration>) -> io::Result<Self> {
+    fn try_spawn(mut command: Command, leash: Leash) -> io::Result<Self> {
         let (stdout, stdout_writer) = io::pipe()?;
         let (stderr, stderr_writer) = io::pipe()?;
         command.stdin(Stdio::null());
@@ -60,7 +67,7 @@ impl Running {
         });
         let mut running = Self { child, warden, shared: Arc::clone(&shared), watcher: None };
         let group = running.pid();
-        let watcher = thread::Builder::new().spawn(move || shared.watch(group, lifetime))?;
+        let watcher = thread::Builder::new().spawn(move || shared.watch(group, leash))?;
         running.watcher = Some(watcher);
         Ok(running)
     }
@@ -118,17 +125,23 @@ impl Drop for Running {
 
 impl Shared {
     /// Keeps the pipes empty, so that printing never blocks the server, and enforces its limits.
-    fn watch(&self, group: Pid, lifetime: Option<Duration>) {
+    fn watch(&self, group: Pid, leash: Leash) {
         let began = Instant::now();
         while self.killed.get().is_none() {
             let streams = [&self.stdout, &self.stderr];
             let mut open: Vec<_> = streams.iter().filter_map(|s| s.poll_fd()).collect();
-            let timeout_ms: u8 = if open.is_empty() { 10 } else { 250 };
+            let timeout_ms: u8 = if open.is_empty() || leash.spin.is_some() { 10 } else { 250 };
             let _ = poll(&mut open, timeout_ms);
             if self.collect() > FLOOD {
                 self.kill(group, Some(Diagnosis::Flooded(FLOOD)));
             }
-            if let Some(lifetime) = lifetime.filter(|&limit| began.elapsed() > limit) {
+            if leash.spin.is_some_and(|limit| Observer::new(group).cpu_time() > limit) {
+                self.kill(
+                    group,
+                    Some(Diagnosis::Hung("it spins, and does not answer a PING".into())),
+                );
+            }
+            if let Some(lifetime) = leash.lifetime.filter(|&limit| began.elapsed() > limit) {
                 self.kill(
                     group,
                     Some(Diagnosis::Hung(format!("it was not done after {lifetime:?}"))),

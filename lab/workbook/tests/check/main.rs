@@ -14,7 +14,7 @@ use harness::check::{Subject, named};
 use harness::observe::{Observer, wait_until};
 use harness::server::Launch;
 use libtest_mimic::{Arguments, Trial};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, Uid};
 use serde_json::Value;
 
 const WORKBOOK: &str = env!("CARGO_BIN_EXE_workbook");
@@ -63,10 +63,16 @@ fn main() -> ExitCode {
         a_crash_is_no_way_to_close,
         a_server_without_timers_is_not_stage_5,
         a_low_fd_limit_scales_down_or_skips,
+        a_stage_that_spins_is_not_waited_out_in_every_check,
         a_stranger_on_the_port_gets_no_traffic,
         a_daemon_does_not_get_away,
         killing_the_command_leaves_no_process,
     ];
+    // That limit counts all of a user's threads, and the other tests' would be in the way. It does
+    // not bind root, for whom the commands scale down all the same.
+    if Uid::effective().is_root() {
+        trials.extend(trials![a_low_thread_limit_scales_down]);
+    }
     trials.extend(DIAGNOSES.map(|(fault, kind, words)| {
         Trial::test(format!("diagnosis::{fault}"), move || {
             is_diagnosed(fault, kind, words);
@@ -206,15 +212,39 @@ fn a_server_without_timers_is_not_stage_5() {
 }
 
 fn a_low_fd_limit_scales_down_or_skips() {
-    let with_limit = |limit: u32| {
-        let script = format!("ulimit -n {limit} && exec \"$0\" check 3 --only idle_connections");
+    let with_limit = |limit: u32, check: &str| {
+        let script = format!("ulimit -n {limit} && exec \"$0\" check 5 --only {check}");
         let output = process::Command::new("sh").args(["-c", &script, WORKBOOK]).output().unwrap();
         String::from_utf8(output.stdout).unwrap()
     };
-    let scaled = with_limit(1000);
+    let scaled = with_limit(1000, "idle_connections");
     assert_mentions(&scaled, "ok   idle_connections");
     assert_mentions(&scaled, "clients: the limit on open files is 1000");
-    assert_mentions(&with_limit(200), "skip idle_connections");
+    assert_mentions(&with_limit(200, "idle_connections"), "skip idle_connections");
+    assert_mentions(&with_limit(64, "timeout_rounds_up"), "skip timeout_rounds_up");
+}
+
+fn a_low_thread_limit_scales_down() {
+    for (line, words) in [
+        ("check 1 --only accept_burst", "there is room for 200 threads"),
+        (
+            "compare 1 --workload idle --rounds 1",
+            "152 clients, not 10,032, for the limit on threads",
+        ),
+    ] {
+        let mut command = Command::new("prlimit");
+        let run = command.args(["--nproc=400", WORKBOOK]).args(line.split(' ')).assert().success();
+        assert_mentions(&String::from_utf8_lossy(&run.get_output().stdout), words);
+    }
+}
+
+fn a_stage_that_spins_is_not_waited_out_in_every_check() {
+    let launch = Launch::stage([env::current_exe().unwrap()]).args([foreign::SERVE, "spins", "0"]);
+    let subject = Subject::new(launch, 3);
+    let [listens, echoes] =
+        ["listens", "echoes"].map(|name| named(3, &[name]).unwrap()[0].judge(&subject));
+    assert!(listens.failure.is_none(), "{listens:?}");
+    assert_mentions(&echoes.failure.unwrap().cause, "it spins, and does not answer a PING");
 }
 
 fn a_stranger_on_the_port_gets_no_traffic() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::{Crowd, traced};
-use crate::check::{Check, Needs, Outcome, Scene, Stop, require};
+use crate::check::{Check, Needs, Outcome, Scene, Stop, crowd, require};
 use crate::server::Server;
 use crate::trace::{Action, Call, Trace};
 
@@ -71,10 +71,10 @@ fn timerfds(server: &Server) -> Vec<Duration> {
 
 fn timeout_rounds_up(scene: &Scene) -> Outcome {
     const TIMERS: usize = 100;
+    let mut clients = crowd::Crowd::plan(scene, TIMERS, TIMERS)?;
     let server = scene.start_with("--idle-timeout 150ms")?;
     let trace = traced(scene, &server, || {
         scene.step(format!("{TIMERS} silent clients connect 2.9 ms apart, and wait to be closed"));
-        let mut clients = Vec::new();
         for _ in 0..TIMERS {
             clients.push(server.connect()?);
             thread::sleep(Duration::from_micros(2900));
