@@ -32,12 +32,23 @@ pub use warden::Warden;
 use crate::client::{Client, Mismatch, Protocol};
 use crate::observe::{Observer, Patience, Stall, wait_until};
 
+/// The CPU time that confirms a spin, in a server that has been seen to spin before.
+pub(crate) const SHORT_SPIN: Duration = Duration::from_millis(80);
+
+/// What a server that never rests does with a PING.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Spin {
+    AndAnswer,
+    InSilence,
+}
+
 /// A server that is listening. Dropping it kills all that it started, as does our own end.
 #[derive(Debug)]
 pub struct Server {
     process: Running,
     addr: SocketAddr,
     protocol: Protocol,
+    pub(crate) spin: Option<Spin>,
 }
 
 impl Server {
@@ -106,10 +117,12 @@ impl Server {
     pub fn settle(&self) {
         let server = self.observe();
         let first = server.cpu_time();
+        // One that is known to spin will never rest, and has soon had its turn.
+        let enough = Duration::from_millis(if self.spin.is_some() { 20 } else { 100 });
         wait_until(Duration::from_secs(2), || {
             // Threads are looked at one by one, and work may pass between them meanwhile.
             let before = server.cpu_time();
-            let spins = before.saturating_sub(first) > Duration::from_millis(100);
+            let spins = before.saturating_sub(first) > enough;
             spins || (server.is_asleep() && server.is_asleep() && server.cpu_time() == before)
         });
     }

@@ -39,8 +39,13 @@ fn start(scene: &Scene, flags: &str) -> Outcome<Rc<Server>> {
 
 /// Waits until the server has nothing left to do.
 fn rest(server: &Server) -> Outcome {
+    const EXPECTED: &str = "a server that sleeps while it has no work";
+    if server.spin.is_some() {
+        server.settle();
+        require(server.observe().is_asleep(), EXPECTED, "it spins")?;
+    }
     let asleep = server.wait_until(|| server.observe().is_asleep() && server.exit().is_none());
-    Ok(asleep.map_err(|stall| Mismatch::new("a server that sleeps while it has no work", stall))?)
+    Ok(asleep.map_err(|stall| Mismatch::new(EXPECTED, stall))?)
 }
 
 /// Clients, and the inode of the server's socket for each.

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 
 use super::{Outcome, Scene, Stop, require};
 use crate::client::{Client, Mismatch, Protocol, payload};
-use crate::server::{Exit, Server};
+use crate::server::{Exit, SHORT_SPIN, Server};
 
 impl Scene<'_> {
     /// Starts the server with flags that only sharpen a check. A foreign server may do without.
@@ -124,7 +124,7 @@ impl Scene<'_> {
     pub fn expect_idle(&self, server: &Server) -> Outcome {
         const LOOK: Duration = Duration::from_millis(20);
         const FLAT: Duration = Duration::from_millis(1);
-        const SPIN: Duration = Duration::from_millis(500);
+        let spin = if server.spin.is_some() { SHORT_SPIN } else { Duration::from_millis(500) };
         self.step("leave the server alone, and watch its CPU time");
         let observer = server.observe();
         let (began, first) = (Instant::now(), observer.cpu_time());
@@ -136,7 +136,7 @@ impl Scene<'_> {
             (last, calm_looks) = (now, if calm { calm_looks + 1 } else { 0 });
             let (used, waited) = (now.saturating_sub(first), began.elapsed());
             require(
-                calm || (used < SPIN && waited < Duration::from_secs(30)),
+                calm || (used < spin && waited < Duration::from_secs(30)),
                 "an idle server",
                 format!("it spins: {used:.0?} of CPU time in {waited:.1?}"),
             )?;

@@ -6,14 +6,13 @@ use std::time::Duration;
 use super::{Needs, Outcome, Stop};
 use crate::client::{PING, Protocol, Reply};
 use crate::observe::wait_until;
-use crate::server::{Launch, Server};
+use crate::server::{Launch, Server, Spin};
 
 /// No check takes a working server nearly this long, even on a busy machine.
 const LIFETIME: Duration = Duration::from_secs(120);
-/// To wait out a spin in each of 80 checks would take most of a minute. So a server that has been
-/// seen to spend the first of these on a PING, and not answer it, gets only the second from then on.
+/// A stage that uses this much CPU time on one PING spins. To wait that out again in each of 80
+/// checks would take most of a minute.
 const FIRST_SPIN: Duration = Duration::from_millis(500);
-const LATER_SPINS: Duration = Duration::from_millis(80);
 
 /// A server, and the stage that it claims to be.
 #[derive(Debug)]
@@ -29,7 +28,7 @@ struct Abilities {
     echo: bool,
     redis: bool,
     jobs: bool,
-    spins: bool,
+    spin: Option<Spin>,
 }
 
 impl Subject {
@@ -42,7 +41,7 @@ impl Subject {
     pub(super) fn launch_for(&self, needs: Needs) -> Outcome<Launch> {
         let can = self.abilities.get_or_init(|| self.probe()).clone()?;
         let launch = self.launch.clone().protocol(self.protocol_for(needs, can)?);
-        Ok(if can.spins { launch.spin_limit(LATER_SPINS) } else { launch })
+        Ok(launch.known_to(can.spin))
     }
 
     fn protocol_for(&self, needs: Needs, can: Abilities) -> Outcome<Protocol> {
@@ -64,13 +63,13 @@ impl Subject {
     fn probe(&self) -> Outcome<Abilities> {
         if !self.launch.is_foreign() {
             // A half-built stage may pass the early checks before it can answer anything.
-            let spins = spins_in_silence(&self.launch.start()?);
-            return Ok(Abilities { echo: true, redis: true, jobs: true, spins });
+            let spin = find_spin(&self.launch.start()?);
+            return Ok(Abilities { echo: true, redis: true, jobs: true, spin });
         }
         let first = self.launch.find_protocol()?;
         let redis = first == Protocol::Redis || self.launch.chooses_protocol();
         let jobs = redis && !self.refuses_jobs();
-        Ok(Abilities { echo: first == Protocol::Echo, redis, jobs, spins: false })
+        Ok(Abilities { echo: first == Protocol::Echo, redis, jobs, spin: None })
     }
 
     /// Only a plain refusal excuses a server. Any other trouble is for the checks to show.
@@ -83,15 +82,13 @@ impl Subject {
     }
 }
 
-fn spins_in_silence(server: &Server) -> bool {
-    let Ok(client) = server.connect().and_then(|mut client| client.send(PING).map(|()| client))
-    else {
-        return false;
-    };
+fn find_spin(server: &Server) -> Option<Spin> {
+    let mut client = server.connect().ok()?;
+    client.send(PING).ok()?;
     let observer = server.observe();
     let first = observer.cpu_time();
     let has_spun = || observer.cpu_time().saturating_sub(first) > FIRST_SPIN;
-    let has_answered = || client.has_news(Duration::ZERO);
-    wait_until(Duration::from_secs(10), || has_answered() || observer.is_asleep() || has_spun());
-    has_spun() && !has_answered()
+    wait_until(Duration::from_secs(10), || observer.is_asleep() || has_spun());
+    let spin = if client.has_news(Duration::ZERO) { Spin::AndAnswer } else { Spin::InSilence };
+    has_spun().then_some(spin)
 }

@@ -14,7 +14,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::Pid;
 
 use super::running::Leash;
-use super::{Diagnosis, Running, Server, port};
+use super::{Diagnosis, Running, Server, Spin, port};
 use crate::client::Protocol;
 
 /// A description of a server, from which any number can be started.
@@ -125,9 +125,9 @@ impl Launch {
         self
     }
 
-    /// For a server that is known to spin and not answer: kills it once it has used this much CPU.
-    pub(crate) fn spin_limit(mut self, cpu_time: Duration) -> Self {
-        self.leash.spin = Some(cpu_time);
+    /// Says that the server has been seen to spin, so that the next time is noticed sooner.
+    pub(crate) fn known_to(mut self, spin: Option<Spin>) -> Self {
+        self.leash.spin = spin;
         self
     }
 
@@ -158,7 +158,8 @@ impl Launch {
             true => listen.port(),
             false => port::announced(&process)?,
         };
-        Ok(Server { addr: port::owned(&process, port)?, protocol: self.protocol, process })
+        let addr = port::owned(&process, port)?;
+        Ok(Server { addr, protocol: self.protocol, spin: self.leash.spin, process })
     }
 
     fn command(&self, listen: SocketAddr) -> Result<Command, Diagnosis> {

@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 
 use super::output::{Output, Stream};
 use super::warden::Warden;
-use super::{Diagnosis, Exit};
+use super::{Diagnosis, Exit, SHORT_SPIN, Spin};
 use crate::observe::{Observer, printable};
 
 /// A server that prints more than this is killed.
@@ -22,11 +22,11 @@ const FLOOD: u64 = 8 << 20;
 /// If a server has printed more than this when something fails, that is the likely reason.
 const TORRENT: u64 = 1 << 20;
 
-/// How long a server may live, and how much CPU time it may use, before it is killed.
+/// When to kill a server: at the end of its lifetime, or soon if it spins in silence.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Leash {
     pub lifetime: Option<Duration>,
-    pub spin: Option<Duration>,
+    pub spin: Option<Spin>,
 }
 
 /// A started process, the warden that kills it if we cannot, and the thread that reads its output.
@@ -127,15 +127,16 @@ impl Shared {
     /// Keeps the pipes empty, so that printing never blocks the server, and enforces its limits.
     fn watch(&self, group: Pid, leash: Leash) {
         let began = Instant::now();
+        let is_mute = leash.spin == Some(Spin::InSilence);
         while self.killed.get().is_none() {
             let streams = [&self.stdout, &self.stderr];
             let mut open: Vec<_> = streams.iter().filter_map(|s| s.poll_fd()).collect();
-            let timeout_ms: u8 = if open.is_empty() || leash.spin.is_some() { 10 } else { 250 };
+            let timeout_ms: u8 = if open.is_empty() || is_mute { 10 } else { 250 };
             let _ = poll(&mut open, timeout_ms);
             if self.collect() > FLOOD {
                 self.kill(group, Some(Diagnosis::Flooded(FLOOD)));
             }
-            if leash.spin.is_some_and(|limit| Observer::new(group).cpu_time() > limit) {
+            if is_mute && Observer::new(group).cpu_time() > SHORT_SPIN {
                 self.kill(
                     group,
                     Some(Diagnosis::Hung("it spins, and does not answer a PING".into())),

@@ -48,6 +48,8 @@ pub fn serve(fault: &'static str, port: &str) -> ! {
     let port = if fault == "wrong-port" { "0" } else { port };
     let listener = TcpListener::bind(format!("127.0.0.1:{port}")).unwrap();
     println!("listening on {}", listener.local_addr().unwrap());
+    // Nonblocking, the loop below never rests.
+    listener.set_nonblocking(fault == "restless").unwrap();
     loop {
         if let Ok((stream, _)) = listener.accept() {
             thread::spawn(move || converse(fault, stream));

@@ -239,12 +239,19 @@ fn a_low_thread_limit_scales_down() {
 }
 
 fn a_stage_that_spins_is_not_waited_out_in_every_check() {
-    let launch = Launch::stage([env::current_exe().unwrap()]).args([foreign::SERVE, "spins", "0"]);
-    let subject = Subject::new(launch, 3);
-    let [listens, echoes] =
-        ["listens", "echoes"].map(|name| named(3, &[name]).unwrap()[0].judge(&subject));
-    assert!(listens.failure.is_none(), "{listens:?}");
-    assert_mentions(&echoes.failure.unwrap().cause, "it spins, and does not answer a PING");
+    let failures = |fault: &str, names: [&str; 2]| {
+        let launch =
+            Launch::stage([env::current_exe().unwrap()]).args([foreign::SERVE, fault, "0"]);
+        let subject = Subject::new(launch, 3);
+        names.map(|name| named(3, &[name]).unwrap()[0].judge(&subject).failure)
+    };
+    // It still gets the credit for what it can do.
+    let [listens, echoes] = failures("spins", ["listens", "echoes"]);
+    assert!(listens.is_none(), "{listens:?}");
+    assert_mentions(&echoes.unwrap().cause, "it spins, and does not answer a PING");
+    let [echoes, idles] = failures("restless", ["echoes", "idles"]);
+    assert!(echoes.is_none(), "{echoes:?}");
+    assert_mentions(&idles.unwrap().seen, "it spins");
 }
 
 fn a_stranger_on_the_port_gets_no_traffic() {
