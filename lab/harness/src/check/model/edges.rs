@@ -1,11 +1,12 @@
 //! Stage 7: loops that each accept, and register a connection once.
 
 use nix::sys::epoll::EpollFlags;
+use nix::sys::socket::{setsockopt, sockopt};
 
 use super::loops::{LOOPS, THREADS, shares};
 use super::{Crowd, require_mode, rest, start, traced};
 use crate::check::{Check, Needs, Outcome, Scene, require};
-use crate::client::{Protocol, payload};
+use crate::client::{Mismatch, Protocol, payload};
 use crate::observe::Interest;
 use crate::trace::{Action, listening_sockets};
 
@@ -93,10 +94,18 @@ fn registered_once(scene: &Scene) -> Outcome {
     let mut crowd = Crowd::gather(scene, &server, 2)?;
     crowd.registered(scene, &server)?;
     let bytes = payload(7, 32 << 20);
+    // Left to grow, the client's buffer could take the whole reply, and no write would stall.
+    setsockopt(&**crowd.clients[0].stream(), sockopt::RcvBuf, &(128 << 10))
+        .map_err(|errno| Mismatch::new("a fixed receive buffer", errno))?;
     let work = |crowd: &mut Crowd| {
         if server.protocol() == Protocol::Echo {
             scene.step("one sends without reading until the server stalls, and then reads it all");
-            let sent = crowd.clients[0].send_until_stalled(&bytes)?;
+            // A server that is only short of a core looks stalled too, so let it catch up and retry.
+            let mut sent = 0;
+            while let more @ 1.. = crowd.clients[0].send_until_stalled(&bytes[sent..])? {
+                sent += more;
+                rest(&server)?;
+            }
             crowd.clients[0].expect(&bytes[..sent])?;
         }
         crowd.take_turns(scene, 3)
